@@ -1,0 +1,44 @@
+"""gapfit keeps models working when inputs go missing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gapfit.errors import GapfitError as GapfitError
+    from gapfit.errors import GapfitWarning as GapfitWarning
+    from gapfit.impute.imputer import GapImputer as GapImputer
+    from gapfit.predict.comparison import Comparison as Comparison
+    from gapfit.predict.comparison import compare as compare
+    from gapfit.predict.estimators import GapClassifier as GapClassifier
+    from gapfit.predict.estimators import GapRegressor as GapRegressor
+    from gapfit.store.archive import load as load
+    from gapfit.store.archive import save as save
+    from gapfit.tables.reading import read_table as read_table
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Comparison": "predict.comparison",
+    "GapClassifier": "predict.estimators",
+    "GapImputer": "impute.imputer",
+    "GapRegressor": "predict.estimators",
+    "GapfitError": "errors",
+    "GapfitWarning": "errors",
+    "compare": "predict.comparison",
+    "load": "store.archive",
+    "read_table": "tables.reading",
+    "save": "store.archive",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gapfit' has no attribute {name!r}")
+    return getattr(import_module(f"gapfit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,41 @@
+"""What gapfit raises and warns with, and how it words lists and counts."""
+
+import inspect
+import warnings
+from collections.abc import Iterable
+
+
+class GapfitError(ValueError):
+    """Input that gapfit cannot use. The message names the cause and the remedy."""
+
+
+class GapfitWarning(UserWarning):
+    """Something was set aside, lost or left unfilled. The message says what."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside gapfit."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("gapfit."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, GapfitWarning, stacklevel=level)
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Quote a few names and count the rest.
+
+    >>> listed("abc", most=2)
+    "'a', 'b' and 1 more"
+    """
+    quoted = [repr(str(name)[:60]) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""GapImputer and its methods."""

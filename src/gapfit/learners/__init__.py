@@ -1,0 +1,1 @@
+"""What a strategy trains: the built-in learners, or a user's estimator."""

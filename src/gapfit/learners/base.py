@@ -1,0 +1,88 @@
+"""What learners and their models have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from gapfit.learners.examples import Examples
+from gapfit.numerics.arrays import Floats, Indices
+
+
+class Model(Protocol):
+    """Anything fitted that predicts from encoded rows."""
+
+    def predict(self, x: Floats) -> Floats:
+        """A column for each class's probability, or one column of numbers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(ABC):
+    """A way to fit a model. A `draft` is for comparing, and may give up a little accuracy."""
+
+    seed: int = 0
+    draft: bool = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def routes_gaps(self) -> bool:
+        """Whether missing numbers may be left in its input."""
+        return False
+
+    def fit(self, data: Examples) -> Model:
+        """Fit to any rows, even those of a fold or a pattern that lacks some classes."""
+        present, y = np.unique(data.y, return_inverse=True)
+        if data.labels is None:
+            return self._fit(data) if len(present) > 1 else Constant(present)
+        if len(present) == data.classes:
+            return self._fit(data)
+        known = replace(data, y=y, labels=data.labels[present])
+        model = self._fit(known) if len(present) > 1 else Constant(np.ones(1))
+        # Laplace's rule of succession, for the classes that never came up.
+        return SomeClasses(model, present, data.classes, 1 / (len(data) + data.classes))
+
+    @abstractmethod
+    def _fit(self, data: Examples) -> Model:
+        """Fit to rows whose target varies, and takes every class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """The same prediction for every row."""
+
+    value: Floats
+
+    def predict(self, x: Floats) -> Floats:
+        return np.tile(self.value, (len(x), 1))
+
+
+@dataclass(frozen=True, eq=False)
+class SomeClasses:
+    """A model of the classes that were present. Each of the others gets a small fixed chance."""
+
+    model: Model
+    present: Indices
+    classes: int
+    chance: float
+
+    def predict(self, x: Floats) -> Floats:
+        out = np.full((len(x), self.classes), self.chance)
+        rest = 1 - self.chance * (self.classes - len(self.present))
+        out[:, self.present] = rest * self.model.predict(x)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """The weighted mean of several models' predictions."""
+
+    models: tuple[Model, ...]
+    weights: tuple[float, ...]
+
+    def predict(self, x: Floats) -> Floats:
+        pairs = zip(self.weights, self.models, strict=True)
+        return np.asarray(sum(weight * model.predict(x) for weight, model in pairs))

@@ -1,0 +1,60 @@
+"""Training data as the learners see it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapfit.numerics.arrays import Floats, Indices, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Encoded rows and their targets.
+
+    A column of `x` holds codes if its entry in `levels` is not zero; NaN there is an unknown level.
+    `y` holds positions in the sorted class `labels`, or numbers if there are none. `groups` holds
+    codes, and `time` ranks.
+    """
+
+    x: Floats
+    levels: Indices
+    y: NDArray[Any]
+    labels: NDArray[Any] | None = None
+    weight: Floats | None = None
+    groups: Indices | None = None
+    time: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.labels is None else len(self.labels)
+
+    @property
+    def gaps(self) -> Mask:
+        """The missing numbers."""
+        return number_gaps(self.x, self.levels)
+
+    @property
+    def relative_weight(self) -> Floats:
+        """Weights that average one, so that penalties mean the same at any scale."""
+        return np.ones(len(self)) if self.weight is None else self.weight / self.weight.mean()
+
+    def take(self, rows: Indices) -> "Examples":
+        parts = {name: getattr(self, name) for name in ("x", "y", "weight", "groups", "time")}
+        return replace(self, **{name: p[rows] for name, p in parts.items() if p is not None})
+
+    def with_x(self, x: Floats) -> "Examples":
+        """The same rows with other values. Columns added at the end hold numbers."""
+        return replace(self, x=x, levels=np.pad(self.levels, (0, x.shape[1] - len(self.levels))))
+
+    def with_columns(self, columns: Mask) -> "Examples":
+        return replace(self, x=self.x[:, columns], levels=self.levels[columns])
+
+
+def number_gaps(x: Floats, levels: Indices) -> Mask:
+    gaps: Mask = np.isnan(x) & (levels == 0)
+    return gaps

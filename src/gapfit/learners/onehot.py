@@ -1,0 +1,37 @@
+"""Levels as 0/1 columns, for learners that take only numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapfit.learners.examples import Examples
+from gapfit.numerics.arrays import Floats, Indices
+
+_MOST_LEVELS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot:
+    """The number columns, then an indicator for each pair of `columns` and `codes`."""
+
+    numbers: Indices
+    columns: Indices
+    codes: Indices
+
+    @classmethod
+    def of(cls, data: Examples) -> "OneHot":
+        """Indicators for each column's commonest levels."""
+        pairs: list[tuple[int, int]] = []
+        for column in np.flatnonzero(data.levels):
+            codes = data.x[:, column]
+            counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=1)
+            commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+            pairs += [(column, code) for code in commonest[: max(np.count_nonzero(counts), 1)]]
+        columns, codes = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        return cls(np.flatnonzero(data.levels == 0), columns, codes)
+
+    def spread(self, x: Floats, unknown: float) -> Floats:
+        """The columns as numbers, with `unknown` in every indicator of an unknown level."""
+        codes = x[:, self.columns]
+        indicators = np.where(np.isnan(codes), unknown, codes == self.codes)
+        return np.hstack([x[:, self.numbers], indicators])

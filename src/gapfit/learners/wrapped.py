@@ -1,0 +1,76 @@
+"""A user's scikit-learn estimator as a learner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from gapfit.errors import GapfitError
+from gapfit.learners.base import Learner
+from gapfit.learners.examples import Examples
+from gapfit.learners.onehot import OneHot
+from gapfit.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class WrappedModel:
+    """A fitted estimator. A classifier without probabilities gives its class a probability of 1."""
+
+    one_hot: OneHot
+    estimator: Any
+    labels: NDArray[Any] | None
+
+    def predict(self, x: Floats) -> Floats:
+        x = self.one_hot.spread(x, 0.0)
+        if self.labels is not None and hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(x), dtype=np.float64)
+        predicted = np.reshape(self.estimator.predict(x), (len(x), 1))
+        return np.asarray(predicted if self.labels is None else predicted == self.labels, float)
+
+
+@dataclass(frozen=True)
+class Wrapped(Learner):
+    """Fits clones of an estimator to the numbers as they are, followed by one-hot levels."""
+
+    estimator: Any
+
+    @property
+    def name(self) -> str:
+        return type(_last_step(self.estimator)[1]).__name__
+
+    @property
+    def routes_gaps(self) -> bool:
+        is_pipeline = isinstance(self.estimator, Pipeline)
+        steps = [step for _, step in self.estimator.steps] if is_pipeline else [self.estimator]
+        tagged = [step for step in steps if hasattr(step, "__sklearn_tags__")]
+        return all(get_tags(step).input_tags.allow_nan for step in tagged)
+
+    def _fit(self, data: Examples) -> WrappedModel:
+        estimator, one_hot = clone(self.estimator), OneHot.of(data)
+        for name, value in estimator.get_params().items():
+            if name.split("__")[-1] == "random_state" and value is None:
+                estimator.set_params(**{name: self.seed})
+        weights = {}
+        if data.weight is not None:
+            prefix, last = _last_step(estimator)
+            if not has_fit_parameter(last, "sample_weight"):
+                raise GapfitError(f"{self.name} takes no sample_weight: fit without it.")
+            weights[prefix + "sample_weight"] = data.weight
+        # A classifier gets the user's own labels, which its class_weight may name.
+        y = data.y if data.labels is None else data.labels[data.y]
+        estimator.fit(one_hot.spread(data.x, 0.0), y, **weights)
+        return WrappedModel(one_hot, estimator, data.labels)
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    """The estimator that ends a pipeline, and the prefix of its parameters."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator

@@ -1,0 +1,104 @@
+"""A Gaussian with a full covariance matrix, and EM to fit it to rows with gaps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapfit.numerics import kernels
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.threads import over_rows
+
+_MOST_STEPS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class DenseGaussian:
+    """Rows whose standardised values have this covariance."""
+
+    scaling: Scaling
+    covariance: Floats
+
+    @cached_property
+    def precision(self) -> Floats:
+        whiten = np.linalg.inv(np.linalg.cholesky(self.covariance))
+        return np.ascontiguousarray(whiten.T @ whiten)
+
+    def fill(self, x: Floats) -> Floats:
+        """A copy of x with each gap's conditional mean.
+
+        >>> unit = Scaling.centring(np.zeros(2))
+        >>> DenseGaussian(unit, np.array([[1, 0.5], [0.5, 1]])).fill(np.array([[2, np.nan]]))
+        array([[2., 1.]])
+        """
+        out, no_total = np.empty(x.shape), np.empty((0, 0))
+        over_rows(lambda rows: self._fill_into(x[rows], out[rows], no_total), x.shape)
+        return out
+
+    def fill_covariance(self, x: Floats, columns: Indices) -> Floats:
+        """For each row, the covariance of the fill's error in these columns: zero if observed."""
+        places = np.full(x.shape[1], -1, dtype=np.intp)
+        places[columns] = np.arange(len(columns))
+        out = np.zeros((len(x), len(columns), len(columns)))
+        over_rows(
+            lambda rows: kernels.cover_rows(
+                kernels.operand(x[rows]), kernels.operand(self.precision), places, out[rows]
+            ),
+            x.shape,
+        )
+        scale = self.scaling.scale[columns]
+        return out * np.outer(scale, scale)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """Random rows, less the mean."""
+        noise = rng.standard_normal((count, len(self.covariance)))
+        return noise @ np.linalg.cholesky(self.covariance).T * self.scaling.scale
+
+    def expected_moments(self, z: Floats) -> tuple[Floats, Floats]:
+        """The E-step: the expected sums of z and of zzᵀ over rows that are standardised already."""
+        p = z.shape[1]
+
+        def sums(rows: slice) -> tuple[Floats, Floats]:
+            filled, uncertainty = np.empty(z[rows].shape), np.zeros((p, p))
+            self._fill_into(z[rows], filled, uncertainty)
+            return filled.sum(axis=0), filled.T @ filled + uncertainty
+
+        firsts, seconds = zip(*over_rows(sums, z.shape), strict=True)
+        return np.sum(firsts, axis=0), np.sum(seconds, axis=0)
+
+    def _fill_into(self, x: Floats, out: Floats, total: Floats) -> None:
+        inputs = x, self.scaling.mean, self.scaling.scale, self.scaling.per_scale, self.precision
+        x, mean, scale, per_scale, precision = map(kernels.operand, inputs)
+        kernels.fill_rows(x, mean, scale, per_scale, precision, out, total)
+
+
+def fit_dense(
+    z: Floats, prior_rows: float, start: DenseGaussian | None = None, tolerance: float = 1e-4
+) -> DenseGaussian:
+    """EM for the mean and covariance of standardised rows.
+
+    The covariance is shrunk as if `prior_rows` rows of uncorrelated columns had been seen as well.
+    EM stops when a step is `tolerance` times the estimate's own sampling error, both measured as
+    Kullback-Leibler divergences. Unlike a change in Σ's entries, that notices a small residual
+    variance that is still falling.
+    """
+    n, p = z.shape
+    model = start or DenseGaussian(Scaling.centring(np.zeros(p)), np.eye(p))
+    sampling_error = p * (p + 3) / (4 * n)
+    for _ in range(_MOST_STEPS):
+        first, second = model.expected_moments(z)
+        mean = first / n
+        scatter = second - n * np.outer(mean, mean)
+        covariance = (scatter + prior_rows * np.eye(p)) / (n + prior_rows)
+        previous, model = model, DenseGaussian(Scaling.centring(mean), covariance)
+        if _divergence(previous, model) <= tolerance * sampling_error:
+            break
+    return model
+
+
+def _divergence(old: DenseGaussian, new: DenseGaussian) -> float:
+    """The Kullback-Leibler divergence between two close Gaussians, to second order."""
+    shift = new.scaling.mean - old.scaling.mean
+    stretch = new.precision @ (new.covariance - old.covariance)
+    return float(shift @ new.precision @ shift / 2 + np.sum(stretch * stretch.T) / 4)

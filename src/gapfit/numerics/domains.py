@@ -1,0 +1,40 @@
+"""The values that a column can take, as far as training shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapfit.numerics import kernels
+from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.threads import over_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Domains:
+    """For each column, the bounds of a fill, and whether it must be a whole number."""
+
+    lower: Floats
+    upper: Floats
+    whole: Mask
+
+    @classmethod
+    def of(cls, x: Floats) -> "Domains":
+        """A column that was never negative stays so, as does one of whole numbers or of 0 and 1."""
+        least, most = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
+        whole = (least == np.rint(least)) & (most == np.rint(most))
+        whole[whole] = ~(x[:, whole] % 1 > 0).any(axis=0)
+        is_flag = whole & (least == 0) & (most == 1)
+        return cls(np.where(least >= 0, 0.0, -np.inf), np.where(is_flag, 1.0, np.inf), whole)
+
+    def confine(self, x: Floats, filled: Floats) -> None:
+        """Bring the fills of x's gaps into their domains, in place."""
+        if not (self.whole.any() or np.isfinite(self.lower).any()):
+            return
+        limits = [kernels.operand(a) for a in (self.lower, self.upper, self.whole.astype(float))]
+        lower, upper, whole = limits
+        over_rows(
+            lambda rows: kernels.confine_fills(
+                kernels.operand(x[rows]), lower, upper, whole, filled[rows]
+            ),
+            x.shape,
+        )

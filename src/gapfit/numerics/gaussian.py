@@ -1,0 +1,139 @@
+"""Fit a Gaussian to a table with gaps, choosing its form and its shrinkage from the data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import TypeAlias
+
+import numpy as np
+
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.dense import DenseGaussian, fit_dense
+from gapfit.numerics.lowrank import LowRankGaussian, fit_low_rank
+from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.threads import one_blas_thread
+
+Gaussian: TypeAlias = DenseGaussian | LowRankGaussian
+
+_MOST_DENSE_COLUMNS = 500
+_RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
+_LEAST_SHRINKAGE = 1e-8
+_TRIAL_ROWS = 2500
+_TRIAL_CELLS = 20_000
+_HIDDEN_SHARE = 0.1
+_FOLDS = 5
+
+
+def fit_gaussian(
+    x: Floats,
+    rng: np.random.Generator,
+    sources: Indices | None = None,
+    indicators: Mask | None = None,
+) -> Gaussian:
+    """Fit by EM, with the shrinkage or rank that best restores hidden cells of held-out rows.
+
+    Columns with the same number in `sources` encode one variable, and are hidden together.
+    `indicators` marks 0/1 columns that stand for a level.
+    """
+    n, p = x.shape
+    scaling = Scaling.of(x)
+    if indicators is not None:
+        # Scaled by its own small spread, a rare level would escape the shrinkage it needs most.
+        scaling = replace(scaling, scale=np.where(indicators, 0.5, scaling.scale))
+    z = scaling.standardise(x)
+    trials = _trials(z, np.arange(p) if sources is None else sources, rng)
+    wide = p > min(n, _MOST_DENSE_COLUMNS)
+    with one_blas_thread:
+        model = _best_low_rank(z, trials) if wide else _best_dense(z, trials)
+    return replace(model, scaling=model.scaling.after(scaling))
+
+
+def draw(model: Gaussian, x: Floats, deviations: Floats) -> Floats:
+    """A copy of x with random values from the model in its gaps, given rows from `model.sample`.
+
+    Filling x − d and adding d back turns an unconditional draw into a conditional one (Matheron).
+    """
+    return np.where(np.isnan(x), model.fill(x - deviations) + deviations, x)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Rows to fit on, and other rows with some observed cells hidden."""
+
+    training: Floats
+    probes: Floats
+    hidden: Mask
+    truth: Floats
+    sources: Indices
+
+
+def _trials(z: Floats, sources: Indices, rng: np.random.Generator) -> list[_Trial]:
+    """As many folds of a sample of the rows as it takes to tell close settings apart."""
+    n, p = z.shape
+    if n < 2:
+        return []
+    order = rng.permutation(n)[: max(_TRIAL_ROWS, min(10 * p, 2 * _TRIAL_ROWS))]
+    folds = np.array_split(order, min(_FOLDS, n))
+    folds = folds[: ceil(_TRIAL_CELLS / (len(folds[0]) * p))]
+    copies = min(10, ceil(_TRIAL_CELLS / (_HIDDEN_SHARE * p * sum(map(len, folds)))))
+    trials = []
+    for held_out in folds:
+        probes = z[np.tile(held_out, copies)]
+        lots = rng.random((len(probes), sources.max() + 1))
+        chosen = (lots < _HIDDEN_SHARE) | (lots == lots.min(axis=1, keepdims=True))
+        hidden = chosen[:, sources] & ~np.isnan(probes)
+        truth = probes[hidden]
+        probes[hidden] = np.nan
+        training = z[np.setdiff1d(order, held_out)]
+        trials.append(_Trial(training, probes, hidden, truth, sources[np.nonzero(hidden)[1]]))
+    return trials
+
+
+def _error(models: Sequence[Gaussian], trials: Sequence[_Trial]) -> float:
+    """The sum over variables of the root mean square error on hidden cells.
+
+    One pooled square would trade an exactly predictable column for a trifle on the noisy ones.
+    """
+    if not trials:
+        return 0.0
+    pairs = zip(models, trials, strict=True)
+    misses = [model.fill(trial.probes)[trial.hidden] - trial.truth for model, trial in pairs]
+    sources = np.concatenate([trial.sources for trial in trials])
+    squares = np.bincount(sources, weights=np.concatenate(misses) ** 2)
+    return float(np.sqrt(squares / np.maximum(np.bincount(sources), 1)).sum())
+
+
+def _descend(error_at: Callable[[int], float], steps: int, patience: int) -> int:
+    """Try settings from the simplest on, until `patience` of them in a row bring no real gain."""
+    best, least = 0, error_at(0)
+    for step in range(1, steps):
+        if (error := error_at(step)) < least * (1 - 1e-4):
+            best, least = step, error
+        elif step - best >= patience:
+            break
+    return best
+
+
+def _best_dense(z: Floats, trials: list[_Trial]) -> DenseGaussian:
+    # Shrinkage is counted in rows, so the choice made on a sample carries over to the whole table.
+    most = min(len(z), 20 * z.shape[1])
+    priors = most / 3.0 ** np.arange(1 + np.log(most / (_LEAST_SHRINKAGE * len(z))) // np.log(3))
+    path: list[list[DenseGaussian]] = []
+
+    def error_at(step: int) -> float:
+        starts = path[-1] if path else [None] * len(trials)
+        pairs = zip(trials, starts, strict=True)
+        path.append([fit_dense(t.training, priors[step], start, 3e-3) for t, start in pairs])
+        return _error(path[-1], trials)
+
+    best = _descend(error_at, len(priors), patience=2)
+    return fit_dense(z, priors[best], start=path[best][0] if trials else None)
+
+
+def _best_low_rank(z: Floats, trials: list[_Trial]) -> LowRankGaussian:
+    ranks = [0, *(rank for rank in _RANKS if rank <= len(z) / 2)]
+
+    def error_at(step: int) -> float:
+        return _error([fit_low_rank(t.training, ranks[step], 2e-2) for t in trials], trials)
+
+    return fit_low_rank(z, ranks[_descend(error_at, len(ranks), patience=2)])

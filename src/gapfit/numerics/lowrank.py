@@ -1,0 +1,136 @@
+"""A Gaussian of low rank plus a diagonal, and EM to fit it. No p×p matrix is ever formed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapfit.numerics import kernels
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.threads import over_rows
+
+_MOST_STEPS = 100
+_LEAST_NOISE = 1e-8
+_NOISE_PRIOR_ROWS = 2.0
+_COLUMNS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankGaussian:
+    """Rows whose standardised values are W t + e, with t ~ N(0, I) and e ~ N(0, diag(noise))."""
+
+    scaling: Scaling
+    loadings: Floats
+    noise: Floats
+
+    @property
+    def rank(self) -> int:
+        return int(self.loadings.shape[1])
+
+    def fill(self, x: Floats) -> Floats:
+        """A copy of x with each gap's conditional mean."""
+        out, (scores, _) = np.empty(x.shape), self.scores(x)
+        mean, scale, loadings = map(
+            kernels.operand, (self.scaling.mean, self.scaling.scale, self.loadings)
+        )
+        over_rows(
+            lambda rows: kernels.fill_from_scores(
+                kernels.operand(x[rows]), mean, scale, loadings, scores[rows], out[rows]
+            ),
+            x.shape,
+        )
+        return out
+
+    def fill_covariance(self, x: Floats, columns: Indices) -> Floats:
+        """For each row, the covariance of the fill's error in these columns: zero if observed."""
+        _, covariances = self.scores(x, with_covariances=True)
+        loadings = self.loadings[columns]
+        out: Floats = loadings @ covariances @ loadings.T + np.diag(self.noise[columns])
+        scale = np.isnan(x[:, columns]) * self.scaling.scale[columns]
+        return out * scale[:, :, None] * scale[:, None, :]
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """Random rows, less the mean."""
+        common = rng.standard_normal((count, self.rank)) @ self.loadings.T
+        own = rng.standard_normal(common.shape) * np.sqrt(self.noise)
+        return (common + own) * self.scaling.scale
+
+    def scores(self, x: Floats, with_covariances: bool = False) -> tuple[Floats, Floats]:
+        """The mean of t given each row's observed cells and, if asked for, its covariance."""
+        scores = np.empty((len(x), self.rank))
+        covariances = np.empty((len(x) if with_covariances else 0, self.rank, self.rank))
+        inputs = self.scaling.mean, self.scaling.per_scale, self.loadings, 1 / self.noise
+        mean, per_scale, loadings, per_noise = map(kernels.operand, inputs)
+        information = kernels.operand(self._information)
+
+        def score(rows: slice) -> None:
+            block = kernels.operand(x[rows])
+            outputs = scores[rows], covariances[rows]
+            kernels.score_rows(block, mean, per_scale, loadings, per_noise, information, *outputs)
+
+        over_rows(score, x.shape)
+        return scores, covariances
+
+    @cached_property
+    def _information(self) -> Floats:
+        return np.eye(self.rank) + (self.loadings.T / self.noise) @ self.loadings
+
+
+def fit_low_rank(z: Floats, rank: int, tolerance: float = 1e-3) -> LowRankGaussian:
+    """EM for a factor model of standardised rows.
+
+    It stops when the noise variances, on average, change by less than the fraction `tolerance`.
+    """
+    observed, zeroed = ~np.isnan(z), np.nan_to_num(z)
+    model = _from_leading_directions(zeroed, rank)
+    for _ in range(_MOST_STEPS):
+        scores, covariances = model.scores(z, with_covariances=True)
+        previous, model = model, _regress_on_scores(zeroed, observed, scores, covariances, model)
+        if np.mean(np.abs(np.log(model.noise / previous.noise))) <= tolerance:
+            break
+    return model
+
+
+def _from_leading_directions(zeroed: Floats, rank: int) -> LowRankGaussian:
+    """A start for EM, by subspace iteration on the mean-filled rows."""
+    n, p = zeroed.shape
+    basis = np.random.default_rng(0).standard_normal((n, rank))
+    for _ in range(4):
+        basis = np.linalg.qr(zeroed @ (zeroed.T @ basis)).Q
+    loadings = zeroed.T @ basis / np.sqrt(n)
+    unexplained = np.einsum("ij,ij->j", zeroed, zeroed) / n - np.sum(loadings**2, axis=1)
+    return LowRankGaussian(Scaling.centring(np.zeros(p)), loadings, np.maximum(unexplained, 0.01))
+
+
+def _regress_on_scores(
+    zeroed: Floats, observed: Mask, scores: Floats, covariances: Floats, model: LowRankGaussian
+) -> LowRankGaussian:
+    """The M-step: regress each column's observed cells on the uncertain scores and a constant."""
+    (n, p), size = zeroed.shape, model.rank + 1
+    regressors = np.column_stack([np.ones(n), scores])
+    moments = regressors[:, :, None] * regressors[:, None, :]
+    moments[:, 1:, 1:] += covariances
+    cross = zeroed.T @ regressors
+    weights = np.empty((p, size))
+    for start in range(0, p, _COLUMNS_AT_ONCE):
+        block = slice(start, start + _COLUMNS_AT_ONCE)
+        gram = (observed[:, block].T @ moments.reshape(n, -1)).reshape(-1, size, size)
+        # A unit normal prior on the weights keeps a column that is seldom observed determined.
+        gram += model.noise[block, None, None] * np.eye(size)
+        weights[block] = np.linalg.solve(gram, cross[block, :, None])[:, :, 0]
+
+    residual = np.einsum("ij,ij->j", zeroed, zeroed) - np.sum(weights * cross, axis=1)
+    freedom = np.maximum(observed.sum(axis=0) - size, 0)
+    typical = residual.sum() / max(freedom.sum(), 1)
+    noise = (residual + _NOISE_PRIOR_ROWS * typical) / (freedom + _NOISE_PRIOR_ROWS)
+
+    # Parameter expansion (Liu, Rubin and Wu): folding the scores' own mean and spread into the
+    # model takes a few steps where plain EM takes thousands.
+    centre = scores.mean(axis=0)
+    spread = moments[:, 1:, 1:].mean(axis=0) - np.outer(centre, centre)
+    return LowRankGaussian(
+        Scaling.centring(weights[:, 0] + weights[:, 1:] @ centre),
+        weights[:, 1:] @ np.linalg.cholesky(spread),
+        np.maximum(noise, _LEAST_NOISE),
+    )

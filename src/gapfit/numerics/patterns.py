@@ -1,0 +1,31 @@
+"""Rows that are alike."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapfit.numerics.arrays import Indices, Mask
+
+
+def distinct_rows(rows: NDArray[Any]) -> tuple[Indices, Indices]:
+    """One position for each distinct row, and each row's place in that list.
+
+    Rows are compared by their bytes, so the list's order does not depend on the rows' own.
+    """
+    rows = np.ascontiguousarray(rows)
+    keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize)))[:, 0]
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, places
+
+
+def common_patterns(gaps: Mask, least_rows: int, most: int) -> Mask:
+    """The commonest patterns of gaps, of those that enough rows have.
+
+    >>> common_patterns(np.array([[0, 1], [0, 0], [1, 1], [0, 1]], bool), least_rows=2, most=5)
+    array([[False,  True]])
+    """
+    firsts, places = distinct_rows(np.packbits(gaps, axis=1))
+    counts = np.bincount(places)
+    order = np.argsort(-counts, kind="stable")[:most]
+    return gaps[firsts[order[counts[order] >= least_rows]]]

@@ -1,0 +1,53 @@
+"""Centres and scales of columns that have gaps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapfit.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Each column's mean and standard deviation. A constant or empty column has scale zero."""
+
+    mean: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, x: Floats, weight: Floats | None = None) -> "Scaling":
+        """Measure the observed cells of x.
+
+        >>> Scaling.of(np.array([[1.0, 7.0], [3.0, 7.0], [np.nan, 7.0]]))
+        Scaling(mean=array([2., 7.]), scale=array([1., 0.]))
+        """
+        weight = np.ones(len(x)) if weight is None else weight
+        gaps = np.isnan(x)
+        count = np.einsum("i,ij->j", weight, ~gaps)
+        count[count == 0] = 1.0
+        # Measuring from a column's own least value keeps 1e9 ± 0.001, and constants, exact.
+        origin = np.nan_to_num(np.fmin.reduce(x, axis=0))
+        rise = np.fmax(x - origin, 0.0)
+        above = weight @ rise / count
+        rise -= above
+        rise[gaps] = 0.0
+        return cls(origin + above, np.sqrt(weight @ np.square(rise, out=rise) / count))
+
+    @cached_property
+    def per_scale(self) -> Floats:
+        """1 / scale, and zero where there is no scale, so that such a column says nothing."""
+        return np.divide(1.0, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
+
+    def standardise(self, x: Floats) -> Floats:
+        z = x - self.mean
+        z *= self.per_scale
+        return z
+
+    def after(self, inner: "Scaling") -> "Scaling":
+        """The one scaling that standardises as `inner` does, and then as this one."""
+        return Scaling(inner.mean + inner.scale * self.mean, inner.scale * self.scale)
+
+    @classmethod
+    def centring(cls, mean: Floats) -> "Scaling":
+        return cls(mean, np.ones_like(mean))

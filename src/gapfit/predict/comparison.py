@@ -1,0 +1,208 @@
+"""Which way of handling gaps predicts best."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from importlib.util import find_spec
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import is_classifier
+
+from gapfit.errors import GapfitError
+from gapfit.learners.folds import Split, folds, periods
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.predict.candidates import candidates, is_built_in
+from gapfit.predict.crossfit import OutOfFold, crossfit
+from gapfit.predict.problem import Problem, pose
+from gapfit.predict.targets import Task
+from gapfit.tables.estimator import seed_from
+
+_TIME_BLOCKS = 30
+
+
+@dataclass(frozen=True)
+class Score:
+    """How one strategy and learner did out of fold. A loss over no rows is None."""
+
+    strategy: str
+    learner: str
+    loss: float
+    std_error: float | None
+    loss_complete: float | None
+    loss_incomplete: float | None
+    seconds: float
+    tied: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The result of `compare`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each strategy and learner, best first. It is pandas if X was, and else polars.
+    scores : tuple of Score
+        The same rows as plain objects.
+    metric : {"mean squared error", "log loss", "error rate"}
+    folds : int
+    """
+
+    scores: tuple[Score, ...]
+    metric: str
+    folds: int
+    library: str
+
+    @property
+    def table(self) -> Any:
+        kinds = {str: nw.String, bool: nw.Boolean}
+        schema = {field.name: kinds.get(field.type, nw.Float64)() for field in fields(Score)}  # type: ignore[arg-type]
+        columns = {name: [getattr(score, name) for score in self.scores] for name in schema}
+        library: Any = self.library if find_spec(self.library) else "polars"
+        return nw.from_dict(columns, schema, backend=library).to_native()
+
+    def __repr__(self) -> str:
+        import polars as pl
+
+        with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=120):
+            return f"{self.metric.capitalize()} over {self.folds} folds\n{self.table}"
+
+
+def compare(
+    X: Any,
+    y: Any,
+    estimator: Any = None,
+    strategies: Iterable[str] | None = None,
+    cv: Any = 5,
+    groups: Any = None,
+    time: Any = None,
+    *,
+    sample_weight: Any = None,
+    task: Task | None = None,
+    random_state: Any = 0,
+) -> Comparison:
+    """Cross-validate strategies for gaps on the same folds.
+
+    All filling is learned inside each fold. A strategy ties with the best if its loss is higher by
+    no more than two standard errors of their row-by-row difference.
+
+    Parameters
+    ----------
+    X : array or frame
+    y : array or series
+    estimator : scikit-learn estimator, {"linear", "additive", "trees"} or None, default=None
+        None tries all the built-in learners.
+    strategies : list of str, optional
+        The default is every strategy that the learner can follow.
+    cv : int, scikit-learn splitter, or pairs of training and test positions, default=5
+    groups : array or series, optional
+        Rows of one group never stand on both sides of a fold.
+    time : array or series, optional
+        Numbers or dates. Each fold is tested on rows later than all that it was trained on.
+    sample_weight : array or series, optional
+    task : {"classification", "regression"}, optional
+        The default is the estimator's. Without one, y is taken as classes if it is text, two whole
+        numbers, or up to ten whole numbers that count from 0 or 1.
+    random_state : int or None, default=0
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    High values go missing here, so a gap is worth marking:
+
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> y = X.sum(axis=1)
+    >>> X[X[:, 1] > 0.5, 1] = np.nan
+    >>> compare(X, y, "linear", ["mean", "mark"]).table["strategy", "tied"].rows()
+    [('mark', True), ('mean', False)]
+    """
+    if task not in (None, "classification", "regression"):
+        raise GapfitError(f"There is no task {task!r}: choose 'classification' or 'regression'.")
+    if task is None and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
+        task = "classification" if is_classifier(estimator) else "regression"
+    problem, seed = pose(X, y, task, sample_weight, groups, time), seed_from(random_state)
+    if isinstance(cv, Integral):
+        problem = problem.with_copies_merged() if is_built_in(estimator) else problem
+        splits = own_folds(problem, int(cv), seed)
+    elif time is not None:
+        raise GapfitError("Give either time or a splitter as cv, since each decides the folds.")
+    else:
+        splits = _given_folds(problem, cv)
+    names = [strategies] if isinstance(strategies, str) else strategies
+    tried = candidates(estimator, names, problem.data, seed)
+    return summarise(problem, crossfit(problem.data, tried, splits))
+
+
+def own_folds(problem: Problem, count: int, seed: int) -> list[Split]:
+    if count < 2:
+        raise GapfitError(f"cv must be at least 2, but it is {count}.")
+    if not (splits := folds(problem.data, count, seed)):
+        raise GapfitError("No rows can be held out for testing: give more groups or more times.")
+    return splits
+
+
+def _given_folds(problem: Problem, cv: Any) -> list[Split]:
+    data = problem.data
+    if hasattr(cv, "split"):
+        return list(cv.split(data.x, data.y, data.groups))
+    # These are positions in the user's table, from which rows may have been set aside.
+    return [
+        (np.flatnonzero(np.isin(problem.rows, train)), np.flatnonzero(np.isin(problem.rows, test)))
+        for train, test in cv
+    ]
+
+
+def summarise(problem: Problem, tested: OutOfFold) -> Comparison:
+    """Score each candidate, and test it against the best."""
+    losses = [tested.row_losses(predicted) for predicted in tested.predictions]
+    means = [tested.loss(predicted) for predicted in tested.predictions]
+    best, weight = int(np.argmin(means)), tested.weight
+    clusters, incomplete = _clusters(problem)[tested.rows], problem.incomplete[tested.rows]
+
+    def mean_over(loss: Floats, rows: Mask) -> float | None:
+        return float(np.average(loss[rows], weights=weight[rows])) if rows.any() else None
+
+    scores = []
+    for candidate, loss, mean, seconds in zip(
+        tested.candidates, losses, means, tested.seconds, strict=True
+    ):
+        doubt = _standard_error(loss - losses[best], weight, clusters)
+        scores.append(
+            Score(
+                candidate.strategy,
+                candidate.learner.name,
+                mean,
+                _standard_error(loss, weight, clusters),
+                mean_over(loss, ~incomplete),
+                mean_over(loss, incomplete),
+                seconds,
+                tied=doubt is None or mean - means[best] <= 2 * doubt,
+            )
+        )
+    ranked = tuple(sorted(scores, key=lambda score: score.loss))
+    return Comparison(ranked, tested.metric, tested.folds, problem.library)
+
+
+def _clusters(problem: Problem) -> Indices:
+    """Sets of rows whose errors may move together: groups, stretches of time, or single rows."""
+    data = problem.data
+    if data.groups is not None:
+        return data.groups
+    if data.time is not None:
+        return periods(data.time, _TIME_BLOCKS)
+    return np.arange(len(data))
+
+
+def _standard_error(values: Floats, weight: Floats, clusters: Indices) -> float | None:
+    """That of the weighted mean, taking only the clusters to be independent."""
+    count = len(np.unique(clusters))
+    if count < 2:
+        return None
+    totals = np.bincount(clusters, weight * (values - np.average(values, weights=weight)))
+    return float(np.sqrt(count / (count - 1)) * np.hypot.reduce(totals) / weight.sum())

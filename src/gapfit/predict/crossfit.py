@@ -1,0 +1,85 @@
+"""Out-of-fold predictions of several candidates, on the same folds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapfit.learners import losses
+from gapfit.learners.examples import Examples
+from gapfit.learners.folds import Split
+from gapfit.learners.wrapped import Wrapped
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.threads import in_threads, one_blas_thread
+from gapfit.predict import progress
+from gapfit.predict.candidates import Candidate
+from gapfit.predict.training import Training
+
+ERROR_RATE = "error rate"
+
+_LOSSES: dict[str, Callable[[NDArray[Any], Floats], Floats]] = {
+    "mean squared error": losses.squared_error,
+    "log loss": losses.log_loss,
+    ERROR_RATE: losses.misclassified,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """For each candidate, its predictions for the tested `rows`, and the time that they took."""
+
+    candidates: Sequence[Candidate]
+    predictions: list[Floats]
+    seconds: list[float]
+    rows: Indices
+    y: NDArray[Any]
+    weight: Floats
+    metric: str
+    folds: int
+
+    def row_losses(self, predicted: Floats) -> Floats:
+        return _LOSSES[self.metric](self.y, predicted)
+
+    def loss(self, predicted: Floats) -> float:
+        return float(np.average(self.row_losses(predicted), weights=self.weight))
+
+
+def crossfit(data: Examples, candidates: Sequence[Candidate], splits: list[Split]) -> OutOfFold:
+    """Fit and test every candidate on every split. All filling is learned inside the split."""
+    # With no missing numbers the strategies coincide, so one fit stands for them all.
+    stand_ins = candidates if data.gaps.any() else [replace(c, strategy="mean") for c in candidates]
+    distinct = {(c.strategy, c.learner.name): c for c in stand_ins}
+    step = progress.begin("Comparing strategies", len(splits) * len(distinct))
+
+    def run(split: Split) -> list[tuple[Floats, float]]:
+        training, results = Training(data.take(split[0]), candidates[0].learner.seed), {}
+        for key, candidate in distinct.items():
+            start = perf_counter() + training.seconds_saved
+            predicted = candidate.fit(training, draft=True).predict(data.x[split[1]])
+            results[key] = predicted, perf_counter() + training.seconds_saved - start
+            step()
+        return [results[c.strategy, c.learner.name] for c in stand_ins]
+
+    learner = candidates[0].learner
+    if isinstance(learner, Wrapped):
+        # A user's estimator has threads of its own, and may draw on a global random state.
+        by_fold = [run(split) for split in splits]
+    else:
+        with one_blas_thread:
+            by_fold = in_threads(run, splits)
+    by_candidate = list(zip(*by_fold, strict=True))
+    rows = np.concatenate([test for _, test in splits])
+    votes = isinstance(learner, Wrapped) and not hasattr(learner.estimator, "predict_proba")
+    return OutOfFold(
+        candidates,
+        [np.concatenate([predicted for predicted, _ in results]) for results in by_candidate],
+        [sum(seconds for _, seconds in results) for results in by_candidate],
+        rows,
+        data.y[rows],
+        data.relative_weight[rows],
+        (ERROR_RATE if votes else "log loss") if data.classes else "mean squared error",
+        len(splits),
+    )

@@ -1,0 +1,114 @@
+"""From what the user passes to the examples that strategies learn from."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from gapfit.errors import GapfitError, counted, warn
+from gapfit.learners.examples import Examples
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.patterns import distinct_rows
+from gapfit.predict import targets
+from gapfit.predict.targets import Task
+from gapfit.tables.cells import cells_of, gaps_of
+from gapfit.tables.columns import UNSEEN, reasons
+from gapfit.tables.frames import as_table, result_library
+from gapfit.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Examples with the schema that encoded them. `rows` are their positions in the user's table."""
+
+    schema: Schema
+    data: Examples
+    rows: Indices
+    library: str
+
+    @property
+    def incomplete(self) -> Mask:
+        """The rows with a missing number or a missing level."""
+        counts = self.schema.level_counts
+        missing: Mask = np.isnan(self.data.x) | ((self.data.x == counts) & (counts > 0))
+        return np.asarray(missing.any(axis=1))
+
+    def take(self, rows: Indices) -> "Problem":
+        return replace(self, data=self.data.take(rows), rows=self.rows[rows])
+
+    def with_copies_merged(self) -> "Problem":
+        """One weighted row for each set of exact copies, in an order that the values decide.
+
+        A copy in a test fold rewards remembering its twin in training. Rows of levels and counts
+        coincide by chance, though, so this is done only where measurements tell the rows apart.
+        """
+        data = self.data
+        if data.groups is not None or data.time is not None:
+            return self
+        firsts, places = distinct_rows(np.column_stack([data.x, data.y]))
+        measured = (
+            (values % 1 > 0).any() and 2 * len(np.unique(values)) > max(len(firsts), 10)
+            for values in data.x[firsts].T
+        )
+        if sum(islice(filter(None, measured), 2)) < 2:
+            return self
+        merged = self.take(firsts)
+        weight = np.bincount(places, data.weight).astype(np.float64)
+        return replace(merged, data=replace(merged.data, weight=weight))
+
+
+def pose(
+    X: Any, y: Any, task: Task | None, weight: Any = None, groups: Any = None, time: Any = None
+) -> Problem:
+    """Check and encode a table and its target, leaving out rows with no target or no weight."""
+    table = as_table(X, least_rows=1)
+    if y is None:
+        raise GapfitError("Fitting requires y to be passed, but the target y is None.")
+    count = len(table)
+    y = targets.flat(y, "y", count)
+    cells = cells_of(y)
+    keep = ~gaps_of(cells)
+    if not keep.any():
+        raise GapfitError("The target is missing (NaN) in every row.")
+    if not keep.all():
+        warn(f"Set aside {counted(int((~keep).sum()), 'row')} with no target.")
+    if weight is not None:
+        weight = targets.numbers(targets.flat(weight, "sample_weight", count), "sample_weight")
+        if not (weight >= 0).all() or not weight[keep].any():
+            raise GapfitError("sample_weight must not be negative, missing, or zero in every row.")
+        keep &= weight > 0
+    rows = np.flatnonzero(keep)
+    if len(rows) == 1:
+        raise GapfitError("There is only 1 sample to learn from: give more rows.")
+
+    if (task or targets.likely_task(cells)) == "classification":
+        labels, y = targets.classes(y[rows])
+    else:
+        labels, y = None, targets.numbers(y[rows], "The target of a regression")
+    schema, x = Schema.learn(table, rows)
+    if schema.set_aside:
+        warn(f"Set aside {reasons(schema.columns)}.")
+    data = Examples(
+        with_missing_levels(x, schema),
+        np.array([len(c.levels) + c.has_gaps if c.levels else 0 for c in schema.used], np.intp),
+        y,
+        labels,
+        None if weight is None else weight[rows],
+        None if groups is None else targets.group_codes(targets.flat(groups, "groups", count)[rows]),
+        None if time is None else targets.time_ranks(targets.flat(time, "time", count)[rows]),
+    )
+    return Problem(schema, data, rows, result_library(table))
+
+
+def with_missing_levels(x: Floats, schema: Schema) -> Floats:
+    """Give a missing level the next free code, if training had any. Unknown levels become NaN."""
+    if not schema.level_counts.any():
+        return x
+    x = x.copy()
+    for column, codes in zip(schema.used, x.T, strict=True):
+        if column.levels:
+            if column.has_gaps:
+                codes[np.isnan(codes)] = len(column.levels)
+            codes[codes == UNSEEN] = np.nan
+    return x

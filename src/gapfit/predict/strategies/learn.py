@@ -1,0 +1,70 @@
+"""Fill each column by regression on the others.
+
+The regressor is the user's own, if their estimator is one. Otherwise it is the Gaussian's
+conditional mean, which is the linear regression on whichever columns a row has.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gapfit.errors import warn
+from gapfit.impute.gaussian import TableGaussian
+from gapfit.learners.base import Learner, Model
+from gapfit.learners.wrapped import Wrapped
+from gapfit.numerics.arrays import Floats
+from gapfit.predict.strategies.mean import mean_filled
+from gapfit.predict.training import Training
+
+_FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedFill:
+    """A regressor for some columns, and the Gaussian for the rest."""
+
+    gaussian: TableGaussian
+    means: Floats
+    regressors: tuple[tuple[int, Model], ...]
+
+    def fill(self, x: Floats) -> Floats:
+        filled = self.gaussian.fill_numbers(x)
+        for column, regressor in self.regressors:
+            if (rows := np.isnan(x[:, column])).any():
+                others = np.delete(mean_filled(x[rows], self.means), column, axis=1)
+                filled[rows, column] = regressor.predict(others)[:, 0]
+        return filled
+
+
+@dataclass(frozen=True, eq=False)
+class LearnFilled:
+    """A model of the filled columns."""
+
+    filler: LearnedFill
+    model: Model
+
+    def predict(self, x: Floats) -> Floats:
+        return self.model.predict(self.filler.fill(x))
+
+
+def fit(training: Training, learner: Learner) -> Model:
+    data = training.data
+    has_regressor = isinstance(learner, Wrapped) and not data.classes and len(data.levels) > 1
+    regressors = _regressors(training, learner) if has_regressor else ()
+    filler = LearnedFill(training.gaussian(), training.means, regressors)
+    return LearnFilled(filler, learner.fit(data.with_x(filler.fill(data.x))))
+
+
+def _regressors(training: Training, learner: Learner) -> tuple[tuple[int, Model], ...]:
+    data, gaps = training.data, training.data.gaps
+    # A Gaussian fill of the other columns would carry the very value that is to be learned.
+    inputs = data.with_x(mean_filled(data.x, training.means))
+    regressors = []
+    for column in np.flatnonzero(gaps.any(axis=0) & ((~gaps).sum(axis=0) >= _FEWEST_ROWS)):
+        others = inputs.with_columns(np.arange(len(data.levels)) != column)
+        observed = replace(others, y=data.x[:, column]).take(np.flatnonzero(~gaps[:, column]))
+        try:
+            regressors.append((int(column), learner.fit(observed)))
+        except ValueError as error:  # A Poisson regressor, say, and a column below zero.
+            warn(f"{learner.name} cannot learn a column, so a linear model fills it: {error}")
+    return tuple(regressors)

@@ -1,0 +1,32 @@
+"""Fill with the mean, and add a 0/1 column for each column that has gaps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapfit.learners.base import Learner, Model
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.predict.strategies.mean import mean_filled
+from gapfit.predict.training import Training
+
+
+@dataclass(frozen=True, eq=False)
+class Marked:
+    """A model of the mean-filled columns and the marks of those in `columns`."""
+
+    means: Floats
+    columns: Indices
+    model: Model
+
+    def predict(self, x: Floats) -> Floats:
+        return self.model.predict(_marked(x, self.means, self.columns))
+
+
+def fit(training: Training, learner: Learner) -> Model:
+    data, means = training.data, training.means
+    columns = np.flatnonzero(data.gaps.any(axis=0))
+    return Marked(means, columns, learner.fit(data.with_x(_marked(data.x, means, columns))))
+
+
+def _marked(x: Floats, means: Floats, columns: Indices) -> Floats:
+    return np.hstack([mean_filled(x, means), np.isnan(x[:, columns])])

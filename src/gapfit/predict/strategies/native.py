@@ -1,0 +1,14 @@
+"""Leave the gaps to a learner that routes them itself."""
+
+import numpy as np
+
+from gapfit.learners.base import Learner, Model
+from gapfit.predict.strategies.mean import MeanFilled, mean_filled
+from gapfit.predict.training import Training
+
+
+def fit(training: Training, learner: Learner) -> Model:
+    data = training.data
+    # A fold can leave a column with no values, which crashes some learners.
+    fills = np.where(data.gaps.all(axis=0), 0.0, np.nan)
+    return MeanFilled(fills, learner.fit(data.with_x(mean_filled(data.x, fills))))

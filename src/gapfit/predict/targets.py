@@ -1,0 +1,112 @@
+"""The target, and the other values that come one to a row: weights, groups and times."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import column_or_1d
+
+from gapfit.errors import GapfitError, counted, listed
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.tables.cells import Cells, Labels, as_level, cells_of, gaps_of, labels_of
+from gapfit.tables.frames import plain_array
+
+Task: TypeAlias = Literal["classification", "regression"]
+
+_MOST_NUMBERED_CLASSES = 10
+_MOST_CLASSES = 200
+
+
+def flat(values: Any, what: str, rows: int) -> Any:
+    """A series or a flat array, of the right length."""
+    column = nw.from_native(values, pass_through=True, allow_series=True)
+    if isinstance(column, nw.DataFrame) and len(column.columns) == 1:
+        column = column.get_column(column.columns[0])
+    if not isinstance(column, nw.Series):
+        column = np.asarray(plain_array(values))
+        if what == "y" and column.ndim == 2 and column.shape[1] == 1:
+            column = column_or_1d(column, warn=True)
+        if column.ndim != 1:
+            raise GapfitError(f"{what} should be a 1d array, but its shape is {column.shape}.")
+    if len(column) != rows:
+        raise GapfitError(f"{what} has {counted(len(column), 'value')}, but X has {rows:,} rows.")
+    return column
+
+
+def likely_task(y: Cells) -> Task:
+    """Classes for text, for two values, and for a few whole numbers that count from 0 or 1."""
+    if isinstance(y, Labels):
+        return "classification"
+    values = np.unique(y[~np.isnan(y)])
+    count, whole = len(values), np.array_equal(values, np.rint(values))
+    numbered = 0 < count <= _MOST_NUMBERED_CLASSES and 0 <= values[0] <= 1 and np.ptp(values) < count
+    return "classification" if whole and (count == 2 or numbered) else "regression"
+
+
+def numbers(column: Any, what: str) -> Floats:
+    cells = cells_of(column)
+    if isinstance(cells, Labels):
+        if words := [value for value in cells.values if not isinstance(as_level(value), int | float)]:
+            raise GapfitError(f"{what} must hold numbers, but it holds {listed(words, 3)}.")
+        cells = cells.mapped(cells.values)
+    if (np.abs(cells) > 1e150).any():
+        raise GapfitError(f"{what} holds an infinity or a value too large: correct it.")
+    return cells
+
+
+def classes(column: Any) -> tuple[NDArray[Any], Indices]:
+    """The sorted labels of a target without gaps, and each row's position among them."""
+    values = column.to_numpy() if isinstance(column, nw.Series) else column
+    if values.dtype == object:
+        kinds = {isinstance(as_level(value), str) for value in values}
+        if len(kinds) > 1:
+            raise GapfitError("Unknown label type: y mixes text and numbers. Make it all one.")
+        levels = [as_level(value) for value in values]
+        values = np.array(levels, dtype=object if kinds == {True} else None)
+    labels, y = np.unique(values, return_inverse=True)
+    if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels % 1 == 0).all()):
+        raise GapfitError("Unknown label type: y is continuous. Use regression, not classes.")
+    if len(labels) == 1:
+        raise GapfitError(f"The target has one class, {listed(labels)}: there is nothing to learn.")
+    if len(labels) > _MOST_CLASSES or (len(y) > 40 and 2 * len(labels) > len(y)):
+        raise GapfitError(
+            f"The target has {len(labels):,} classes in {len(y):,} rows, such as {listed(labels, 3)}"
+            ", which is too many: check the target, or merge rare classes."
+        )
+    return labels, y
+
+
+def group_codes(column: Any) -> Indices:
+    return _complete_labels(column, "groups").codes
+
+
+def time_ranks(column: Any) -> Indices:
+    """Each row's place in time. Rows at one time share a rank."""
+    labels = _complete_labels(column, "time")
+    moments = [_moment(value) for value in labels.values]
+    try:
+        ranks = np.unique(np.array(moments, dtype=object), return_inverse=True)[1]
+    except TypeError as error:
+        raise GapfitError(f"The times cannot be put in order: {error}.") from None
+    return ranks[labels.codes]
+
+
+def _moment(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return datetime.fromisoformat(value)
+    except ValueError:
+        # Sorted as text, 10/03/2004 would come before 11/01/2003.
+        raise GapfitError(
+            f"The time {value!r} cannot be put in order: give numbers, or dates like 2024-03-31."
+        ) from None
+
+
+def _complete_labels(column: Any, what: str) -> Labels:
+    cells = cells_of(column)
+    if count := int(gaps_of(cells).sum()):
+        raise GapfitError(f"{what} is missing in {counted(count, 'row')}: fill it in, or drop them.")
+    return labels_of(cells)

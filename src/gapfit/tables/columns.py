@@ -1,0 +1,148 @@
+"""What one column is: numbers, levels, or something that no model should use."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, time, timedelta
+
+import numpy as np
+
+from gapfit.errors import GapfitError, listed
+from gapfit.numerics.arrays import Floats
+from gapfit.tables.cells import Cells, Labels, Level, as_level, gaps_of, labels_of, spelling
+
+UNSEEN = -1.0
+"""The code of a level that fitting never saw."""
+
+IDENTIFIERS = "ids or free text"
+
+_FEWEST_IDS = 20
+_WORDS_IN_FREE_TEXT = 8
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id|index|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: \d+$")
+_WRITTEN_NUMBER = re.compile(
+    r"[<>≤≥~(]?=? ?[-+−]?[$€£]?(\d+([\s,.'’]\d{3})*([.,]\d+)?|[.,]\d+)([eE][-+]?\d+)?"
+    r"(\s?[%€)-]|\s\S{1,5})?"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """What fitting learned about a column.
+
+    Levels, commonest first, are coded by their position. A column without levels holds numbers,
+    unless `set_aside` gives a reason not to use it.
+    """
+
+    name: str
+    levels: tuple[Level, ...] = ()
+    has_gaps: bool = False
+    set_aside: str = ""
+
+    def encode(self, cells: Cells) -> Floats:
+        """The numbers, or the levels' codes, with NaN for gaps."""
+        if self.levels:
+            labels = labels_of(cells)
+            codes = {spelling(level): code for code, level in enumerate(self.levels)}
+            for code, level in enumerate(self.levels):
+                for alias in _aliases(level):
+                    codes.setdefault(alias, code)
+            return labels.mapped(codes.get(spelling(value), UNSEEN) for value in labels.values)
+        if not isinstance(cells, Labels):
+            return cells
+        if words := [value for value in cells.values if _number(value) is None]:
+            raise GapfitError(
+                f"Column {self.name!r} held numbers in training, and now holds {listed(words, 3)}: "
+                "correct such cells, or declare them missing."
+            )
+        return cells.mapped(float(value) for value in cells.values)
+
+    def decode(self, encoded: Floats) -> Floats | list[Level]:
+        return [self.levels[int(code)] for code in encoded] if self.levels else encoded
+
+
+def describe(name: str, cells: Cells) -> Column:
+    """Learn what a column is from its training cells."""
+    gaps = gaps_of(cells)
+    if gaps.all():
+        return Column(name, has_gaps=True, set_aside="no values")
+    reason = _why_not_labels(name, cells) if isinstance(cells, Labels) else _why_not(name, cells)
+    if reason or not isinstance(cells, Labels):
+        return Column(name, has_gaps=bool(gaps.any()), set_aside=reason)
+    counts: Counter[str] = Counter()
+    for value, count in zip(cells.values, cells.counts(), strict=True):
+        counts[spelling(value)] += count
+    levels = {spelling(value): as_level(value) for value in cells.values}
+    order = sorted(counts, key=lambda spelt: (-counts[spelt], spelt))
+    return Column(name, tuple(levels[spelt] for spelt in order), bool(gaps.any()))
+
+
+def reasons(columns: Iterable[Column]) -> str:
+    """Which of these columns are set aside, and why, in words."""
+    names: dict[str, list[str]] = {}
+    for column in columns:
+        if column.set_aside:
+            names.setdefault(column.set_aside, []).append(column.name)
+    return "; ".join(f"{listed(group)} ({reason})" for reason, group in names.items())
+
+
+def are_distinct_whole_numbers(numbers: Floats) -> bool:
+    """Whether there are enough numbers, all whole and no two alike, for them to be ids."""
+    seen = numbers[~np.isnan(numbers)]
+    enough = len(seen) >= _FEWEST_IDS
+    return enough and np.array_equal(seen, np.rint(seen)) and len(np.unique(seen)) == len(seen)
+
+
+def _why_not(name: str, numbers: Floats) -> str:
+    return IDENTIFIERS if _ID_NAME.search(name) and are_distinct_whole_numbers(numbers) else ""
+
+
+def _why_not_labels(name: str, labels: Labels) -> str:
+    if not labels.declared:
+        temporal = date | time | timedelta | np.datetime64 | np.timedelta64
+        if any(isinstance(value, temporal) for value in labels.values):
+            return "dates or times"
+        if not all(isinstance(value, Level | np.generic) for value in labels.values):
+            return "neither numbers nor text"
+        _refuse_numbers_as_text(name, [spelling(value) for value in labels.values])
+    distinct, observed = len(labels.values), labels.counts().sum()
+    if distinct < _FEWEST_IDS:
+        return IDENTIFIERS if distinct == observed > 5 else ""
+    words = np.mean([len(str(value).split()) for value in labels.values])
+    return IDENTIFIERS if 2 * distinct > observed or words >= _WORDS_IN_FREE_TEXT else ""
+
+
+def _refuse_numbers_as_text(name: str, texts: list[str]) -> None:
+    """Measurements with a stray word or unit among them must not pass for levels."""
+    written = [text for text in texts if _WRITTEN_NUMBER.fullmatch(text.strip())]
+    if 3 * len(written) < 2 * len(texts) or all(text.isdigit() for text in texts):
+        return
+    odd = [text for text in texts if _number(text) is None]
+    has_fractions = any(re.search(r"\d[.,]\d", text) for text in written)
+    if odd and (len(written) > 10 or has_fractions):
+        raise GapfitError(
+            f"Column {name!r} looks like numbers but holds {listed(odd, 3)}: write them as plain "
+            "numbers, declare them missing, or drop the column."
+        )
+    if len(written) > 10:
+        raise GapfitError(
+            f"Column {name!r} holds numbers stored as text, such as {listed(texts, 1)}: convert "
+            "it to numbers, or to a categorical type if they are labels."
+        )
+
+
+def _aliases(level: Level) -> list[str]:
+    """Other spellings that a level gets from a trip through a file."""
+    if isinstance(level, bool):
+        return [str(level).lower(), str(level).upper(), str(int(level))]
+    if level in ("true", "TRUE", "false", "FALSE"):
+        return [str(level).title()]
+    number = _number(level)
+    return [] if number is None else [spelling(number), str(number)]
+
+
+def _number(value: object) -> float | None:
+    try:
+        return float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None

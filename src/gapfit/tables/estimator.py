@@ -1,0 +1,40 @@
+"""The base of every estimator that takes a table."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from gapfit.tables.schema import Schema
+
+
+class TableEstimator(BaseEstimator):  # type: ignore[misc]
+    """What scikit-learn asks of an estimator that takes tables with gaps and text."""
+
+    schema_: Schema
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.columns)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        if not self.schema_.named:
+            raise AttributeError("feature_names_in_ is set only by fitting on a frame.")
+        return np.array(self.schema_.names, dtype=object)
+
+    @property
+    def set_aside_(self) -> dict[str, str]:
+        return self.schema_.set_aside
+
+
+def seed_from(random_state: Any) -> int:
+    """One seed from anything that scikit-learn takes as `random_state`."""
+    return int(check_random_state(random_state).randint(2**30))

@@ -1,0 +1,127 @@
+"""One face for the arrays and frames that users pass, and the way back to each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+from narwhals.exceptions import DuplicateError
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+from gapfit.errors import GapfitError
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.tables.cells import Cells, Level, cells_of
+from gapfit.tables.patches import patched_series
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Values for some rows of a column: an array of numbers, or a list of levels."""
+
+    rows: Indices
+    values: Floats | list[Level]
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayTable:
+    """A two-dimensional array. Its columns have positions, not names."""
+
+    array: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"x{j}" for j in range(self.array.shape[1])]
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.array.dtype.kind in "iuf"
+
+    def cells(self, position: int) -> Cells:
+        return cells_of(self.array[:, position])
+
+    def take(self, rows: Indices) -> "ArrayTable":
+        return ArrayTable(self.array[rows])
+
+    def patched(self, patches: Mapping[int, Patch]) -> NDArray[Any]:
+        has_levels = any(isinstance(patch.values, list) for patch in patches.values())
+        out = self.array.astype(object if has_levels else self.array.dtype)
+        for position, patch in patches.items():
+            out[patch.rows, position] = patch.values
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class FrameTable:
+    """A pandas or polars frame."""
+
+    frame: nw.DataFrame[Any]
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def names(self) -> list[str]:
+        return [str(label) for label in self.frame.columns]
+
+    def cells(self, position: int) -> Cells:
+        return cells_of(self._series(position))
+
+    def take(self, rows: Indices) -> "FrameTable":
+        return FrameTable(self.frame[rows])
+
+    def arranged(self, positions: Sequence[int | None], names: Sequence[str]) -> "FrameTable":
+        """The columns at these positions, with an empty one of that name for each None."""
+        pairs = list(zip(positions, names, strict=True))
+        empty = np.full(len(self), np.nan)
+        backend = self.frame.implementation
+        added = [nw.new_series(name, empty, backend=backend) for j, name in pairs if j is None]
+        frame = self.frame.with_columns(added) if added else self.frame
+        spare = iter(range(len(self.frame.columns), len(frame.columns)))
+        return FrameTable(frame[:, [next(spare) if j is None else j for j in positions]])
+
+    def patched(self, patches: Mapping[int, Patch]) -> Any:
+        changed = [patched_series(self._series(j), p.rows, p.values) for j, p in patches.items()]
+        return (self.frame.with_columns(changed) if changed else self.frame.clone()).to_native()
+
+    def _series(self, position: int) -> nw.Series[Any]:
+        return self.frame.get_column(self.frame.columns[position])
+
+
+Table: TypeAlias = ArrayTable | FrameTable
+
+
+def as_table(data: Any, least_rows: int = 0) -> Table:
+    """Wrap what the user passed as X."""
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except DuplicateError as error:
+        raise GapfitError(f"Give each column a name of its own. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise GapfitError("X is a lazy frame: collect it first.")
+    if isinstance(frame, nw.DataFrame):
+        if len(frame) < least_rows or not frame.columns:
+            raise GapfitError(f"The table is empty: its shape is {frame.shape}.")
+        return FrameTable(frame)
+    checks = {"dtype": None, "ensure_all_finite": False, "ensure_min_samples": least_rows}
+    return ArrayTable(check_array(plain_array(data), input_name="X", **checks))
+
+
+def plain_array(data: Any) -> Any:
+    """Keep the gaps that NumPy's own conversion loses: a mask, and NaN in a list with text."""
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.nan, data.data)
+    if isinstance(data, list | tuple):
+        array = np.asarray(data)
+        return np.array(data, dtype=object) if array.dtype.kind in "SU" else array
+    return data
+
+
+def result_library(table: Table) -> str:
+    """The library of result tables: pandas for pandas input, and polars otherwise."""
+    is_pandas = isinstance(table, FrameTable) and table.frame.implementation.is_pandas()
+    return "pandas" if is_pandas else "polars"

@@ -1,0 +1,93 @@
+"""Put values into a series' gaps, and keep its type wherever that can hold them."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.tables.cells import (
+    Level,
+    cells_of,
+    gaps_of,
+    labels_of,
+    pandas_categorical,
+    spelling,
+)
+
+
+def patched_series(
+    series: nw.Series[Any], rows: Indices, values: Floats | list[Level]
+) -> nw.Series[Any]:
+    """A copy of the series with these numbers, or levels, in these rows."""
+    if (categorical := pandas_categorical(series)) is not None:
+        return _like(series, _patched_categorical(categorical, rows, list(values)))
+    if series.dtype in (nw.Categorical, nw.Enum):
+        return _patched_text_categories(series, rows, [spelling(value) for value in values])
+    if series.implementation.is_pandas() and series.to_native().dtype == object:
+        objects = series.to_native().to_numpy(copy=True)
+        objects[rows] = values
+        return _like(series, objects, dtype=object)
+    if gaps_of(cells_of(series)).all() and not _suits(series, values):
+        # A column of nothing but gaps has whatever type its library guessed.
+        return nw.new_series(series.name, values, backend=series.implementation)
+    if series.dtype.is_numeric():
+        return _patched_numbers(series, rows, values)
+    own = {spelling(value).lower(): value for value in labels_of(cells_of(series)).values}
+    if series.dtype == nw.String:
+        spelt = [v if isinstance(v, str) else own.get(spelling(v).lower(), v) for v in values]
+        return series.scatter(rows.tolist(), [spelling(value) for value in spelt])
+    if series.dtype == nw.Boolean and set(map(spelling, values)) <= {"True", "False", "1", "0"}:
+        return series.scatter(rows.tolist(), [spelling(v) in ("True", "1") for v in values])
+    return patched_series(series.cast(nw.String), rows, values)
+
+
+def _suits(series: nw.Series[Any], values: Floats | list[Level]) -> bool:
+    if isinstance(values[0], bool | str):
+        return series.dtype == (nw.Boolean if isinstance(values[0], bool) else nw.String)
+    return series.dtype.is_numeric()
+
+
+def _patched_numbers(
+    series: nw.Series[Any], rows: Indices, values: Floats | list[Level]
+) -> nw.Series[Any]:
+    if isinstance(values, list) and any(isinstance(value, str) for value in values):
+        # A batch of text levels that happen to look like numbers.
+        own = labels_of(cells_of(series))
+        text = np.array([*map(spelling, own.values), None], dtype=object)[own.codes]
+        text[rows] = [spelling(value) for value in values]
+        return nw.new_series(series.name, text.tolist(), nw.String, backend=series.implementation)
+    numbers = np.asarray(values, dtype=np.float64)
+    if series.dtype.is_integer() and np.array_equal(numbers, np.rint(numbers)):
+        limits = np.iinfo(str(series.dtype).lower().replace("128", "64"))
+        whole = [min(max(int(number), limits.min), limits.max) for number in numbers]
+        return series.scatter(rows.tolist(), whole)
+    if series.dtype.is_integer():
+        series = series.cast(nw.Float64)
+    fills = nw.new_series(series.name, numbers, backend=series.implementation)
+    return series.scatter(rows.tolist(), fills.cast(series.dtype))
+
+
+def _patched_categorical(categorical: Any, rows: Indices, values: list[Any]) -> Any:
+    own = {spelling(category): category for category in categorical.categories}
+    values = [own.get(spelling(value), value) for value in values]
+    lacking = [value for value in dict.fromkeys(values) if spelling(value) not in own]
+    categorical = categorical.add_categories(lacking) if lacking else categorical.copy()
+    categorical[rows] = values
+    return categorical
+
+
+def _patched_text_categories(
+    series: nw.Series[Any], rows: Indices, values: list[str]
+) -> nw.Series[Any]:
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        dtype = nw.Enum(dict.fromkeys([*dtype.categories, *values]))
+    return series.cast(nw.String).scatter(rows.tolist(), values).cast(dtype)
+
+
+def _like(series: nw.Series[Any], values: Any, dtype: Any = None) -> nw.Series[Any]:
+    """A pandas series with the name and index of this one."""
+    native = series.to_native()
+    rebuilt = type(native)(values, index=native.index, name=native.name, dtype=dtype)
+    return nw.from_native(rebuilt, series_only=True)

@@ -1,0 +1,125 @@
+"""The columns that a model was fitted on, and how later tables are matched to them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapfit.errors import GapfitError, counted, listed, warn
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.tables.cells import labels_of
+from gapfit.tables.columns import UNSEEN, Column, describe, reasons
+from gapfit.tables.frames import ArrayTable, FrameTable, Table
+
+_LARGEST = 1e150  # Its square still fits in a float.
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The fitted columns in order. They are matched by name if `named`, else by position."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @classmethod
+    def learn(cls, table: Table, rows: Indices | None = None) -> tuple["Schema", Floats]:
+        """Describe a training table, or some of its rows, and encode them."""
+        if rows is not None and len(rows) < len(table):
+            table = table.take(rows)
+        columns = tuple(describe(name, table.cells(j)) for j, name in enumerate(table.names))
+        schema = cls(columns, named=isinstance(table, FrameTable))
+        if not schema.used:
+            raise GapfitError(f"No column can be used: {reasons(columns)}.")
+        return schema, schema.encode(table, list(range(len(columns))), rows)
+
+    @cached_property
+    def used(self) -> list[Column]:
+        """The columns of an encoded table."""
+        return [column for column in self.columns if not column.set_aside]
+
+    @cached_property
+    def level_counts(self) -> Indices:
+        """For each used column, its number of levels: zero for numbers."""
+        return np.array([len(column.levels) for column in self.used], dtype=np.intp)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """The reason for each column that is not used."""
+        return {column.name: column.set_aside for column in self.columns if column.set_aside}
+
+    def of_used(self, positions: list[int | None]) -> list[int | None]:
+        """The positions of the used columns, out of those of all."""
+        return [j for j, column in zip(positions, self.columns, strict=True) if not column.set_aside]
+
+    def locate(self, table: Table, owner: str) -> list[int | None]:
+        """Where each fitted column stands in the table: None if it is absent."""
+        names = table.names
+        if not (self.named and isinstance(table, FrameTable)):
+            if len(names) != len(self.columns):
+                raise GapfitError(
+                    f"X has {len(names)} features, but {owner} is expecting {len(self.columns)} "
+                    "features as input. Columns without names are matched by position."
+                )
+            if self.named:
+                warn("X has no column names, so its columns are taken to be in the fitted order.")
+            return list(range(len(names)))
+        places = {name: j for j, name in enumerate(names)}
+        absent = [column.name for column in self.used if column.name not in places]
+        if 2 * len(absent) > len(self.used):
+            raise GapfitError(
+                f"The table lacks {len(absent)} of the model's {counted(len(self.used), 'column')} "
+                f"({listed(absent, 5)}): check that it is the right table."
+            )
+        if absent:
+            warn(f"Absent from the table, and treated as missing in every row: {listed(absent)}.")
+        return [places.get(column.name) for column in self.columns]
+
+    def is_plain(self, table: Table) -> bool:
+        """Whether the table is an array of numbers that is its own encoding."""
+        all_numbers = len(self.used) == len(self.columns) and not self.level_counts.any()
+        return all_numbers and isinstance(table, ArrayTable) and table.is_numeric
+
+    def encode(self, table: Table, positions: list[int | None], rows: Indices | None = None) -> Floats:
+        """The used columns as one array, which may be the caller's own and must not be changed.
+
+        If the table is part of the user's, `rows` are the positions for errors to cite.
+        """
+        if isinstance(table, ArrayTable) and self.is_plain(table):
+            x = np.ascontiguousarray(table.array, dtype=np.float64)
+        else:
+            places = self.of_used(positions)
+            by_column = np.full((len(places), len(table)), np.nan)
+            for column, position, codes in zip(self.used, places, by_column, strict=True):
+                if position is not None:
+                    codes[:] = _encode(column, table, position)
+            x = np.ascontiguousarray(by_column.T)
+        self._refuse_infinities(x, rows)
+        return x
+
+    def _refuse_infinities(self, x: Floats, rows: Indices | None) -> None:
+        step = 1 + (1 << 15) // x.shape[1]  # Blocks that stay in the cache.
+        for start in range(0, len(x), step):
+            if (beyond := np.abs(x[start : start + step]) > _LARGEST).any():
+                row, j = np.argwhere(beyond)[0] + (start, 0)
+                number = 1 + (row if rows is None else rows[row])
+                raise GapfitError(
+                    f"Column {self.used[j].name!r} holds {x[row, j]:g} in row {number} (counting "
+                    "from 1), which is infinite or too large: correct it, or make it a gap."
+                )
+
+
+def _encode(column: Column, table: Table, position: int) -> Floats:
+    cells = table.cells(position)
+    codes = column.encode(cells)
+    if column.levels and (unseen := codes == UNSEEN).any():
+        labels = labels_of(cells)
+        values = [labels.values[code] for code in np.unique(labels.codes[unseen])]
+        warn(
+            f"Column {column.name!r} holds {listed(values, 3)}, which training never saw: "
+            f"the column is ignored in {counted(int(unseen.sum()), 'row')}."
+        )
+    return codes
