@@ -8,8 +8,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gmean
 from harness import data_file, print_table
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -116,5 +116,11 @@ def rows(tables):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gapfit.GapfitWarning)  # Rare levels are unseen in some folds.
-    header = "table", "HistGradientBoosting", "mean + indicator + linear", "gapfit", "over the better"
+    header = (
+        "table",
+        "HistGradientBoosting",
+        "mean + indicator + linear",
+        "gapfit",
+        "over the better",
+    )
     print_table(header, rows(other_tables() if "--others" in sys.argv else tables_with_gaps()))

@@ -28,10 +28,12 @@ class Layout:
 
     @classmethod
     def of(cls, levels: Indices) -> "Layout":
-        codes = [
-            range(_MOST_LEVELS) if count > _MOST_LEVELS else range(1, count) if count else [-1]
-            for count in levels
-        ]
+        def codes_for(count: int) -> range:
+            if count == 0:
+                return range(-1, 0)
+            return range(1, count) if 1 < count <= _MOST_LEVELS else range(min(count, _MOST_LEVELS))
+
+        codes = [codes_for(count) for count in levels]
         sources = np.repeat(np.arange(len(levels)), [len(own) for own in codes])
         return cls(levels, sources, np.array([code for own in codes for code in own], np.intp))
 
@@ -110,8 +112,6 @@ class TableGaussian:
         seldom pick a level that lies between two others. That is done only where the ratio cannot
         help: with two levels, or when N(d) is an extrapolation.
         """
-        if len(own) == 0:
-            return np.zeros(len(variables), np.intp)
         codes, corners = self.layout.codes[own], np.eye(len(own))
         if codes[0] != 0:
             codes, corners = np.append(0, codes), np.vstack([np.zeros(len(own)), corners])
@@ -120,14 +120,14 @@ class TableGaussian:
             rest = 1 - shares.sum(axis=-1, keepdims=True)
             return np.where(corners.any(axis=1), shares @ corners.T, rest)
 
-        if len(codes) == 2 or self.extrapolated[own].any():
-            return np.take(codes, np.argmax(chances(means), axis=1))
+        if len(codes) <= 2 or self.extrapolated[own].any():
+            return np.asarray(codes[np.argmax(chances(means), axis=1)])
         shares = self.model.scaling.mean[own]
         nothing = np.full((1, variables.shape[1]), np.nan)
         before = _distances(corners, shares[None], self.model.fill_covariance(nothing, own))
         after = _distances(corners, means, self.model.fill_covariance(variables, own))
         score = np.log(np.maximum(chances(shares), 1e-12)) + (before - after) / 2
-        return np.take(codes, np.argmax(score, axis=1))
+        return np.asarray(codes[np.argmax(score, axis=1)])
 
 
 def _distances(points: Floats, means: Floats, covariances: Floats) -> Floats:

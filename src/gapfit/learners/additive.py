@@ -25,7 +25,7 @@ class Ramps:
     @classmethod
     def of(cls, data: Examples) -> "Ramps":
         ramps: list[tuple[float, float, float]] = []
-        for column in np.flatnonzero(data.levels == 0):
+        for column in np.flatnonzero(data.levels == 0).tolist():
             values = data.x[:, column]
             knots = np.unique(np.quantile(values, _KNOTS, method="nearest"))
             if len(knots) > 2:

@@ -33,7 +33,7 @@ def folds(data: Examples, count: int, seed: int) -> list[Split]:
 
 
 def holdouts(data: Examples, enough_rows: int, seed: int) -> list[Split]:
-    """As few splits as test `enough_rows` rows, for tuning a learner. Each trains on every class."""
+    """As few splits as test `enough_rows` rows, for tuning. Each trains on every class."""
     wanted = ceil(enough_rows * _HOLDOUT_FOLDS / len(data))
     splits = []
     for train, test in folds(data, _HOLDOUT_FOLDS, seed)[-wanted:]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from gapfit.learners.base import Learner
 from gapfit.learners.examples import Examples
@@ -12,6 +11,7 @@ from gapfit.learners.folds import Split, holdouts
 from gapfit.learners.losses import log_loss
 from gapfit.learners.onehot import OneHot
 from gapfit.numerics.arrays import Floats
+from gapfit.numerics.regression import Regression, linear_function
 from gapfit.numerics.scaling import Scaling
 
 _RIDGE_PENALTIES = np.logspace(-4, 5, 19)
@@ -26,11 +26,12 @@ class LinearModel:
     one_hot: OneHot
     scaling: Scaling
     coefficients: Floats
-    intercept: Floats
 
     def predict(self, x: Floats) -> Floats:
-        scores = _design(self.one_hot, self.scaling, x) @ self.coefficients + self.intercept
-        return scores if len(self.intercept) == 1 else np.asarray(softmax(scores, axis=1))
+        scores = linear_function(
+            _design(self.scaling, self.one_hot.spread(x, np.nan)), self.coefficients
+        )
+        return scores if scores.shape[1] == 1 else np.asarray(softmax(scores, axis=1))
 
 
 class Linear(Learner):
@@ -44,34 +45,40 @@ class Linear(Learner):
         # level or mark would escape the penalty that it needs most.
         in_unit = (np.fmin.reduce(spread) == 0) & (np.fmax.reduce(spread) == 1)
         scaling = replace(scaling, scale=np.where(in_unit, 1.0, scaling.scale))
-        design = _design(one_hot, scaling, data.x)
         solve = self._logistic if data.classes else self._ridge
-        return LinearModel(one_hot, scaling, *solve(design, data))
+        return LinearModel(one_hot, scaling, solve(_design(scaling, spread), data))
 
-    def _ridge(self, design: Floats, data: Examples) -> tuple[Floats, Floats]:
+    def _ridge(self, design: Floats, data: Examples) -> Floats:
+        weight = data.relative_weight
         target = Scaling.of(data.y[:, None])
-        ridge = RidgeCV(_RIDGE_PENALTIES)
+        y = target.standardise(data.y)
+        path, errors = Regression(design, weight).ridge(y, _RIDGE_PENALTIES)
         # Leaving one row out is exact and free, but a row's group or its neighbours would leak.
         related = data.groups is not None or data.time is not None
         if related and (splits := self._holdouts(data)):
-            ridge.set_params(cv=splits, scoring="neg_mean_squared_error")
-        ridge.fit(design, target.standardise(data.y), sample_weight=data.relative_weight)
-        return ridge.coef_[:, None] * target.scale, target.mean + ridge.intercept_ * target.scale
+            errors = np.zeros_like(errors)
+            for train, test in splits:
+                trial, _ = Regression(design[train], weight[train]).ridge(
+                    y[train], _RIDGE_PENALTIES
+                )
+                errors += weight[test] @ (linear_function(design[test], trial) - y[test, None]) ** 2
+        coefficients: Floats = path[:, [np.argmin(errors)]] * target.scale
+        coefficients[-1] += target.mean
+        return coefficients
 
-    def _logistic(self, design: Floats, data: Examples) -> tuple[Floats, Floats]:
+    def _logistic(self, design: Floats, data: Examples) -> Floats:
         weight = data.relative_weight
-        trials = [
-            (_solver(), (design[train], data.y[train], weight[train]), test)
-            for train, test in self._holdouts(data)
-        ]
+        trials = [(Regression(design[a], weight[a]), a, b) for a, b in self._holdouts(data)]
 
         def loss_at(step: int) -> float:
             total = 0.0
-            for solver, training, test in trials:
-                solver.set_params(C=1 / _LOGISTIC_PENALTIES[step]).fit(*training)
-                total += weight[test] @ log_loss(data.y[test], solver.predict_proba(design[test]))
+            for trial, train, test in trials:
+                fitted = trial.logistic(data.y[train], data.classes, _LOGISTIC_PENALTIES[step])
+                chances = softmax(linear_function(design[test], fitted), axis=1)
+                total += float(weight[test] @ log_loss(data.y[test], chances))
             return total
 
+        # Walk downhill from the usual penalty.
         best, least = _USUAL_STEP, loss_at(_USUAL_STEP)
         for direction in (1, -1):
             while 0 <= best + direction < len(_LOGISTIC_PENALTIES):
@@ -80,23 +87,14 @@ class Linear(Learner):
                 best, least = best + direction, loss
             if best != _USUAL_STEP:
                 break
-        solver = trials[0][0] if trials else _solver()
-        solver.set_params(C=1 / _LOGISTIC_PENALTIES[best]).fit(design, data.y, weight)
-        # scikit-learn leaves out the first of two classes, whose logit is zero.
-        lacking = data.classes - len(solver.intercept_)
-        coefficients = np.pad(solver.coef_.T, ((0, 0), (lacking, 0)))
-        return coefficients, np.pad(solver.intercept_, (lacking, 0))
+        return Regression(design, weight).logistic(data.y, data.classes, _LOGISTIC_PENALTIES[best])
 
     def _holdouts(self, data: Examples) -> list[Split]:
         return holdouts(data, 150 if self.draft else 1500, self.seed)
 
 
-def _solver() -> LogisticRegression:
-    return LogisticRegression(warm_start=True, tol=3e-4, max_iter=5000)
-
-
-def _design(one_hot: OneHot, scaling: Scaling, x: Floats) -> Floats:
+def _design(scaling: Scaling, spread: Floats) -> Floats:
     """Centred and scaled columns. An unknown level becomes the average one."""
-    design = scaling.standardise(one_hot.spread(x, np.nan))
+    design = scaling.standardise(spread)
     design[np.isnan(design)] = 0.0
     return design

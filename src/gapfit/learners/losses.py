@@ -9,11 +9,11 @@ from gapfit.numerics.arrays import Floats
 
 
 def squared_error(y: NDArray[Any], predicted: Floats) -> Floats:
-    return np.square(y - predicted[:, 0], dtype=np.float64)
+    return np.asarray((y - predicted[:, 0]) ** 2)
 
 
 def log_loss(y: NDArray[Any], predicted: Floats) -> Floats:
-    return -np.log(np.maximum(predicted[np.arange(len(y)), y], 1e-15))
+    return np.asarray(-np.log(np.maximum(predicted[np.arange(len(y)), y], 1e-15)))
 
 
 def misclassified(y: NDArray[Any], predicted: Floats) -> Floats:

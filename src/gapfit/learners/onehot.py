@@ -22,9 +22,9 @@ class OneHot:
     def of(cls, data: Examples) -> "OneHot":
         """Indicators for each column's commonest levels."""
         pairs: list[tuple[int, int]] = []
-        for column in np.flatnonzero(data.levels):
-            codes = data.x[:, column]
-            counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=1)
+        for column in np.flatnonzero(data.levels).tolist():
+            cells = data.x[:, column]
+            counts = np.bincount(cells[cells >= 0].astype(np.intp), minlength=1)
             commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
             pairs += [(column, code) for code in commonest[: max(np.count_nonzero(counts), 1)]]
         columns, codes = np.array(pairs, dtype=np.intp).reshape(-1, 2).T

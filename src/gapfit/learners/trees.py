@@ -1,7 +1,6 @@
 """Boosted trees from LightGBM, stopped early on held-out rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from gapfit.numerics.arrays import Floats
 from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import in_threads
 
-_MOST_ROUNDS = 2000
-_PATIENCE = 25
+_HASTE = 2.0  # Rounds are counted at this multiple of the learning rate, on coarser bins.
+_MOST_ROUNDS = 1000
+_PATIENCE = 15
 _ROUNDS_UNTUNED = 30
 
 _COMMON = {
@@ -38,16 +38,16 @@ _STYLES: tuple[dict[str, Any], ...] = (
 
 @dataclass(frozen=True, eq=False)
 class Booster:
-    """One LightGBM model, kept as text, which loads in any later version."""
+    """One LightGBM model. Its text loads in any later version."""
 
-    text: str
+    model: Any
 
-    @cached_property
-    def loaded(self) -> Any:
-        return _lightgbm().Booster(model_str=self.text)
+    @classmethod
+    def from_text(cls, text: str) -> "Booster":
+        return cls(_lightgbm().Booster(model_str=text))
 
-    def __getstate__(self) -> dict[str, str]:
-        return {"text": self.text}
+    def to_text(self) -> str:
+        return str(self.model.model_to_string())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +60,8 @@ class TreeModel:
 
     def predict(self, x: Floats) -> Floats:
         z = self.scaling.standardise(x)
-        total = sum(booster.loaded.predict(z, num_threads=1) for booster in self.boosters)
-        mean = np.reshape(total, (len(x), -1)) / len(self.boosters)
+        total = sum(booster.model.predict(z, num_threads=1) for booster in self.boosters)
+        mean: Floats = np.reshape(total, (len(x), -1)) / len(self.boosters)
         if self.target is not None:
             return self.target.mean + self.target.scale * mean
         return np.hstack([1 - mean, mean]) if mean.shape[1] == 1 else mean
@@ -82,29 +82,36 @@ class Trees(Learner):
         target = None if data.classes else Scaling.of(data.y[:, None])
         z, y = scaling.standardise(data.x), target.standardise(data.y) if target else data.y
         grown = in_threads(lambda style: self._grow(z, y, data, style), _STYLES)
-        boosters = tuple(Booster(model.model_to_string()) for style in grown for model in style)
+        boosters = tuple(Booster(model) for style in grown for model in style)
         return TreeModel(scaling, target, boosters)
 
     def _grow(self, z: Floats, y: Floats, data: Examples, style: dict[str, Any]) -> list[Any]:
         """Find the number of rounds on held-out rows. Then, unless drafting, train on all rows."""
         lightgbm, settings = _lightgbm(), _settings(data, style, self.seed)
-        categorical = np.flatnonzero(data.levels).tolist()
-        rows = lightgbm.Dataset(
-            z, y, weight=data.relative_weight, categorical_feature=categorical, params=settings
-        )
+        hasty = settings | {"learning_rate": _HASTE * settings["learning_rate"], "max_bin": 63}
+
+        def rows(params: dict[str, Any]) -> Any:
+            levels = np.flatnonzero(data.levels).tolist()
+            return lightgbm.Dataset(
+                z, y, weight=data.relative_weight, categorical_feature=levels, params=params
+            )
+
         rounds = _ROUNDS_UNTUNED
-        if splits := holdouts(data, 100 if self.draft else 1500, self.seed):
-            stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)
+        if splits := holdouts(data, min(100, len(data) // 2) if self.draft else 1500, self.seed):
+            # Without a least gain, classes that separate cleanly would never stop.
+            least_gain = 3e-4 if data.classes else 1e-6
+            stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=least_gain)
             tuned = lightgbm.cv(
-                settings, rows, _MOST_ROUNDS, splits, callbacks=[stop], return_cvbooster=True
+                hasty, rows(hasty), _MOST_ROUNDS, splits, callbacks=[stop], return_cvbooster=True
             )["cvbooster"]
             if self.draft:
                 return list(tuned.boosters)
-            # More rows bear a few more rounds.
-            rounds = round(1.1 * tuned.best_iteration) if tuned.best_iteration > 0 else _MOST_ROUNDS
-        repeats = 1 if self.draft else int(np.clip(20_000 // (len(data) * max(data.classes, 2)), 1, 3))
-        seeds = range(self.seed, self.seed + repeats)
-        return [lightgbm.train(settings | {"seed": seed}, rows, rounds) for seed in seeds]
+            best = tuned.best_iteration if tuned.best_iteration > 0 else _MOST_ROUNDS
+            rounds = round(1.1 * _HASTE * best)  # More rows bear a few more rounds.
+        # Small tables gain most from averaging over seeds, and can afford it.
+        repeats = 1 if self.draft or len(data) * max(data.classes, 2) > 6000 else 2
+        all_rows, seeds = rows(settings), range(self.seed, self.seed + repeats)
+        return [lightgbm.train(settings | {"seed": seed}, all_rows, rounds) for seed in seeds]
 
 
 def _settings(data: Examples, style: dict[str, Any], seed: int) -> dict[str, Any]:

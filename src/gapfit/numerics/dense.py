@@ -41,10 +41,9 @@ class DenseGaussian:
         places = np.full(x.shape[1], -1, dtype=np.intp)
         places[columns] = np.arange(len(columns))
         out = np.zeros((len(x), len(columns), len(columns)))
+        precision = kernels.operand(self.precision, len(places), len(places))
         over_rows(
-            lambda rows: kernels.cover_rows(
-                kernels.operand(x[rows]), kernels.operand(self.precision), places, out[rows]
-            ),
+            lambda rows: kernels.cover_rows(kernels.operand(x[rows]), precision, places, out[rows]),
             x.shape,
         )
         scale = self.scaling.scale[columns]
@@ -68,9 +67,12 @@ class DenseGaussian:
         return np.sum(firsts, axis=0), np.sum(seconds, axis=0)
 
     def _fill_into(self, x: Floats, out: Floats, total: Floats) -> None:
-        inputs = x, self.scaling.mean, self.scaling.scale, self.scaling.per_scale, self.precision
-        x, mean, scale, per_scale, precision = map(kernels.operand, inputs)
-        kernels.fill_rows(x, mean, scale, per_scale, precision, out, total)
+        p, scaling = x.shape[1], self.scaling
+        inputs = x, scaling.mean, scaling.scale, scaling.per_scale
+        x, mean, scale, per_scale = (kernels.operand(array, p) for array in inputs)
+        kernels.fill_rows(
+            x, mean, scale, per_scale, kernels.operand(self.precision, p, p), out, total
+        )
 
 
 def fit_dense(

@@ -30,8 +30,8 @@ class Domains:
         """Bring the fills of x's gaps into their domains, in place."""
         if not (self.whole.any() or np.isfinite(self.lower).any()):
             return
-        limits = [kernels.operand(a) for a in (self.lower, self.upper, self.whole.astype(float))]
-        lower, upper, whole = limits
+        limits = self.lower, self.upper, self.whole.astype(float)
+        lower, upper, whole = (kernels.operand(array, x.shape[1]) for array in limits)
         over_rows(
             lambda rows: kernels.confine_fills(
                 kernels.operand(x[rows]), lower, upper, whole, filled[rows]

@@ -127,7 +127,8 @@ def _best_dense(z: Floats, trials: list[_Trial]) -> DenseGaussian:
         return _error(path[-1], trials)
 
     best = _descend(error_at, len(priors), patience=2)
-    return fit_dense(z, priors[best], start=path[best][0] if trials else None)
+    centred = Scaling.centring(np.zeros(z.shape[1]))
+    return fit_dense(z, priors[best], replace(path[best][0], scaling=centred) if trials else None)
 
 
 def _best_low_rank(z: Floats, trials: list[_Trial]) -> LowRankGaussian:

@@ -33,8 +33,13 @@ def _compiled(*fastmath: str) -> Callable[[Function], Function]:
     return compile_lazily
 
 
-def operand(array: Floats) -> Floats:
-    """A read-only, row-major float64 view or copy: numba compiles anew for any other layout."""
+def operand(array: Floats, *shape: int) -> Floats:
+    """A read-only, row-major float64 view or copy: numba compiles anew for any other layout.
+
+    The loops check no bounds, so the array's last dimensions are checked against `shape` here.
+    """
+    if array.shape[array.ndim - len(shape) :] != shape:
+        raise ValueError(f"Expected an array that ends in the shape {shape}, got {array.shape}.")
     view = np.ascontiguousarray(array, dtype=np.float64).view()
     view.flags.writeable = False
     return view

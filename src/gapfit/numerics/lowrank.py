@@ -60,8 +60,9 @@ class LowRankGaussian:
         """The mean of t given each row's observed cells and, if asked for, its covariance."""
         scores = np.empty((len(x), self.rank))
         covariances = np.empty((len(x) if with_covariances else 0, self.rank, self.rank))
-        inputs = self.scaling.mean, self.scaling.per_scale, self.loadings, 1 / self.noise
-        mean, per_scale, loadings, per_noise = map(kernels.operand, inputs)
+        p, inputs = x.shape[1], (self.scaling.mean, self.scaling.per_scale, 1 / self.noise)
+        mean, per_scale, per_noise = (kernels.operand(array, p) for array in inputs)
+        loadings = kernels.operand(self.loadings, p, self.rank)
         information = kernels.operand(self._information)
 
         def score(rows: slice) -> None:

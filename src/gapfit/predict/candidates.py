@@ -16,7 +16,7 @@ from gapfit.learners.wrapped import Wrapped
 from gapfit.predict.strategies import STRATEGIES
 from gapfit.predict.training import Training
 
-_BUILT_IN = {"linear": Linear, "additive": Additive, "trees": Trees}
+_BUILT_IN: dict[str, type[Learner]] = {"linear": Linear, "additive": Additive, "trees": Trees}
 
 # Every strategy is tried with the cheap learner. The dearer ones get those that suit them.
 _SHORTLIST = {"additive": ("learn", "mark"), "trees": ("learn", "native")}
@@ -69,16 +69,17 @@ def shortlist(estimator: Any, data: Examples, seed: int) -> list[Candidate]:
 
 def _learners(estimator: Any, data: Examples, seed: int) -> list[Learner]:
     if estimator is None:
-        is_wide = (data.levels == 0).sum() > _MOST_ADDITIVE_COLUMNS
-        kinds = [kind for kind in _BUILT_IN.values() if not (is_wide and kind is Additive)]
-        return [kind(seed=seed) for kind in kinds]
+        suits_curves = 0 < (data.levels == 0).sum() <= _MOST_ADDITIVE_COLUMNS
+        return [
+            kind(seed=seed) for kind in _BUILT_IN.values() if suits_curves or kind is not Additive
+        ]
     if isinstance(estimator, str) and estimator in _BUILT_IN:
         return [_BUILT_IN[estimator](seed=seed)]
     is_right_kind = is_classifier if data.classes else is_regressor
     is_instance = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
     if not (is_instance and is_right_kind(estimator)):
         raise GapfitError(
-            f"The estimator must be a scikit-learn {'classifier' if data.classes else 'regressor'}, "
-            f"one of {listed(_BUILT_IN)}, or None, but it is {estimator!r}."
+            f"The estimator must be None, one of {listed(_BUILT_IN)}, or a scikit-learn "
+            f"{'classifier' if data.classes else 'regressor'}, but it is {estimator!r}."
         )
     return [Wrapped(estimator, seed=seed)]

@@ -48,11 +48,14 @@ class Comparison:
         The same rows as plain objects.
     metric : {"mean squared error", "log loss", "error rate"}
     folds : int
+    rows : int
+        How many rows were cross-validated. Exact copies of a row count as one.
     """
 
     scores: tuple[Score, ...]
     metric: str
     folds: int
+    rows: int
     library: str
 
     @property
@@ -186,7 +189,7 @@ def summarise(problem: Problem, tested: OutOfFold) -> Comparison:
             )
         )
     ranked = tuple(sorted(scores, key=lambda score: score.loss))
-    return Comparison(ranked, tested.metric, tested.folds, problem.library)
+    return Comparison(ranked, tested.metric, tested.folds, len(problem.data), problem.library)
 
 
 def _clusters(problem: Problem) -> Indices:

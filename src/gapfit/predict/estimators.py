@@ -152,7 +152,7 @@ class GapClassifier(ClassifierMixin, GapPredictor):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class of each row."""
         likeliest = self._predict(X).argmax(axis=1)
-        return np.take(self.classes_, likeliest)
+        return np.asarray(self.classes_[likeliest])
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:

@@ -20,7 +20,7 @@ from gapfit.tables.schema import Schema
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Examples with the schema that encoded them. `rows` are their positions in the user's table."""
+    """Examples, the schema that encoded them, and their `rows` in the user's table."""
 
     schema: Schema
     data: Examples
@@ -95,7 +95,9 @@ def pose(
         y,
         labels,
         None if weight is None else weight[rows],
-        None if groups is None else targets.group_codes(targets.flat(groups, "groups", count)[rows]),
+        None
+        if groups is None
+        else targets.group_codes(targets.flat(groups, "groups", count)[rows]),
         None if time is None else targets.time_ranks(targets.flat(time, "time", count)[rows]),
     )
     return Problem(schema, data, rows, result_library(table))

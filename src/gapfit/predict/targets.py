@@ -41,14 +41,18 @@ def likely_task(y: Cells) -> Task:
         return "classification"
     values = np.unique(y[~np.isnan(y)])
     count, whole = len(values), np.array_equal(values, np.rint(values))
-    numbered = 0 < count <= _MOST_NUMBERED_CLASSES and 0 <= values[0] <= 1 and np.ptp(values) < count
+    numbered = (
+        0 < count <= _MOST_NUMBERED_CLASSES and 0 <= values[0] <= 1 and np.ptp(values) < count
+    )
     return "classification" if whole and (count == 2 or numbered) else "regression"
 
 
 def numbers(column: Any, what: str) -> Floats:
     cells = cells_of(column)
     if isinstance(cells, Labels):
-        if words := [value for value in cells.values if not isinstance(as_level(value), int | float)]:
+        if words := [
+            value for value in cells.values if not isinstance(as_level(value), int | float)
+        ]:
             raise GapfitError(f"{what} must hold numbers, but it holds {listed(words, 3)}.")
         cells = cells.mapped(cells.values)
     if (np.abs(cells) > 1e150).any():
@@ -72,8 +76,8 @@ def classes(column: Any) -> tuple[NDArray[Any], Indices]:
         raise GapfitError(f"The target has one class, {listed(labels)}: there is nothing to learn.")
     if len(labels) > _MOST_CLASSES or (len(y) > 40 and 2 * len(labels) > len(y)):
         raise GapfitError(
-            f"The target has {len(labels):,} classes in {len(y):,} rows, such as {listed(labels, 3)}"
-            ", which is too many: check the target, or merge rare classes."
+            f"The target has too many classes, {len(labels):,} in {len(y):,} rows, such as "
+            f"{listed(labels, 3)}: check the target, or merge rare classes."
         )
     return labels, y
 
@@ -108,5 +112,7 @@ def _moment(value: Any) -> Any:
 def _complete_labels(column: Any, what: str) -> Labels:
     cells = cells_of(column)
     if count := int(gaps_of(cells).sum()):
-        raise GapfitError(f"{what} is missing in {counted(count, 'row')}: fill it in, or drop them.")
+        raise GapfitError(
+            f"{what} is missing in {counted(count, 'row')}: fill it in, or drop them."
+        )
     return labels_of(cells)

@@ -86,15 +86,23 @@ def reasons(columns: Iterable[Column]) -> str:
     return "; ".join(f"{listed(group)} ({reason})" for reason, group in names.items())
 
 
-def are_distinct_whole_numbers(numbers: Floats) -> bool:
-    """Whether there are enough numbers, all whole and no two alike, for them to be ids."""
+def counts_rows(cells: Cells) -> bool:
+    """Whether a column numbers the rows: a run of whole numbers, few skipped, and not of years."""
+    if isinstance(cells, Labels) or np.isnan(cells).any() or not _could_be_ids(cells):
+        return False
+    least, most = cells.min(), cells.max()
+    return bool(most - least < 1.25 * len(cells) and not 1800 <= least <= most <= 2100)
+
+
+def _could_be_ids(numbers: Floats) -> bool:
+    """Whether there are enough numbers, all whole and no two alike."""
     seen = numbers[~np.isnan(numbers)]
     enough = len(seen) >= _FEWEST_IDS
     return enough and np.array_equal(seen, np.rint(seen)) and len(np.unique(seen)) == len(seen)
 
 
 def _why_not(name: str, numbers: Floats) -> str:
-    return IDENTIFIERS if _ID_NAME.search(name) and are_distinct_whole_numbers(numbers) else ""
+    return IDENTIFIERS if _ID_NAME.search(name) and _could_be_ids(numbers) else ""
 
 
 def _why_not_labels(name: str, labels: Labels) -> str:

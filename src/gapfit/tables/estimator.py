@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from gapfit.tables.markers import GapMarkers
 from gapfit.tables.schema import Schema
 
 
@@ -13,6 +14,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     """What scikit-learn asks of an estimator that takes tables with gaps and text."""
 
     schema_: Schema
+    gap_markers_ = GapMarkers()
+    """What the command line was told about the training file, and applies to later files."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

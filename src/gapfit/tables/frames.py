@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from gapfit.errors import GapfitError
-from gapfit.numerics.arrays import Floats, Indices
-from gapfit.tables.cells import Cells, Level, cells_of
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.tables.cells import Cells, Level, cells_of, gaps_of
 from gapfit.tables.patches import patched_series
 
 
@@ -75,14 +75,18 @@ class FrameTable:
         return FrameTable(self.frame[rows])
 
     def arranged(self, positions: Sequence[int | None], names: Sequence[str]) -> "FrameTable":
-        """The columns at these positions, with an empty one of that name for each None."""
+        """The columns at these positions under these names, with an empty one for each None."""
         pairs = list(zip(positions, names, strict=True))
         empty = np.full(len(self), np.nan)
         backend = self.frame.implementation
         added = [nw.new_series(name, empty, backend=backend) for j, name in pairs if j is None]
         frame = self.frame.with_columns(added) if added else self.frame
         spare = iter(range(len(self.frame.columns), len(frame.columns)))
-        return FrameTable(frame[:, [next(spare) if j is None else j for j in positions]])
+        frame = frame[:, [next(spare) if j is None else j for j in positions]]
+        renames = {
+            old: new for old, new in zip(frame.columns, names, strict=True) if str(old) != new
+        }
+        return FrameTable(frame.rename(renames) if renames else frame)
 
     def patched(self, patches: Mapping[int, Patch]) -> Any:
         changed = [patched_series(self._series(j), p.rows, p.values) for j, p in patches.items()]
@@ -119,6 +123,10 @@ def plain_array(data: Any) -> Any:
         array = np.asarray(data)
         return np.array(data, dtype=object) if array.dtype.kind in "SU" else array
     return data
+
+
+def gap_mask(table: Table) -> Mask:
+    return np.column_stack([gaps_of(table.cells(j)) for j in range(len(table.names))])
 
 
 def result_library(table: Table) -> str:

@@ -1,6 +1,6 @@
 """Which cells of a file stand for a gap."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -39,19 +39,23 @@ class GapMarkers:
         named = {column for column, _ in self.missing + self.not_missing if column is not None}
         if unknown := sorted(named - set(names)):
             raise GapfitError(
-                f"Gap markers were given for {listed(unknown)}, but the columns are {listed(names)}."
+                f"A gap marker names {listed(unknown)}, but the columns are {listed(names)}."
             )
 
     def declared(self, name: str, values: pl.Series) -> pl.Series:
         """Those of a column's distinct values, text or numbers, that were declared missing."""
         return values.filter(self._verdicts(name, values).fill_null(False))
 
-    def among(self, name: str, values: pl.Series, may_be_numbers: bool) -> pl.Series:
-        """Those of a column's distinct texts that mark a gap, by declaration or by custom."""
+    def among(self, name: str, values: pl.Series, levels: Collection[str] | None) -> pl.Series:
+        """Those of a column's distinct texts that mark a gap, by declaration or by custom.
+
+        `levels` are those of a column that is known to be text.
+        """
         verdicts = self._verdicts(name, values)
         declared = verdicts.fill_null(False)
         rest = values.filter(~declared)
-        usual = _usual(rest, may_be_numbers) & verdicts.filter(~declared).is_null()
+        usual = _usual(rest) if levels is None else _usual_beside(rest, levels)
+        usual &= verdicts.filter(~declared).is_null()
         return pl.concat([values.filter(declared), rest.filter(usual)])
 
     def _verdicts(self, name: str, values: pl.Series) -> pl.Series:
@@ -64,16 +68,20 @@ class GapMarkers:
         return verdicts
 
 
-def _usual(values: pl.Series, may_be_numbers: bool) -> pl.Series:
+def _usual(values: pl.Series) -> pl.Series:
     """The markers that need no declaring. Among text there are fewer: "None" can be a level."""
-    if may_be_numbers:
-        marks = values.str.contains(_USUAL_AMONG_NUMBERS)
-        rest = values.filter(~marks)
-        if not rest.is_empty() and not rest.cast(pl.Float64, strict=False).has_nulls():
-            return marks
-    marks = values.is_in(_USUAL_ANYWHERE)
-    rest = values.filter(~marks)
-    if not rest.is_empty() and rest.str.contains(r"^[A-Z]{2,5}$").all():
+    marks = values.str.contains(_USUAL_AMONG_NUMBERS)
+    if not values.filter(~marks).cast(pl.Float64, strict=False).has_nulls():
+        return marks
+    return _usual_beside(values, [])
+
+
+def _usual_beside(values: pl.Series, levels: Collection[str]) -> pl.Series:
+    """The markers among text. Known levels decide, so that a row reads the same in any file."""
+    known = pl.Series(list(levels), dtype=pl.String)
+    words = known if levels else values.filter(~values.is_in(_USUAL_ANYWHERE))
+    marks = values.is_in(_USUAL_ANYWHERE) & ~values.is_in(known.implode())
+    if words.str.contains(r"^[A-Z]{2,5}$").all():
         marks &= values != "NA"  # Beside "EU" or "ZA" it is North America, or Namibia.
     return marks
 

@@ -90,4 +90,5 @@ def _like(series: nw.Series[Any], values: Any, dtype: Any = None) -> nw.Series[A
     """A pandas series with the name and index of this one."""
     native = series.to_native()
     rebuilt = type(native)(values, index=native.index, name=native.name, dtype=dtype)
-    return nw.from_native(rebuilt, series_only=True)
+    wrapped: nw.Series[Any] = nw.from_native(rebuilt, series_only=True)
+    return wrapped

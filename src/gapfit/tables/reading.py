@@ -1,7 +1,7 @@
 """From a file to a typed frame."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -26,6 +26,14 @@ class TableFile:
     cells: pl.DataFrame
     header: list[str]
     dialect: Dialect | None
+
+    def only(self, names: list[str]) -> "TableFile":
+        return TableFile(
+            pl.DataFrame([self.table[name] for name in names]),
+            pl.DataFrame([self.cells[name] for name in names]),
+            names,
+            self.dialect,
+        )
 
 
 def read_table(
@@ -70,9 +78,17 @@ def read_table(
 
 
 def read_file(
-    path: Path, markers: GapMarkers, sheet: str | None = None, as_text: Collection[str] = ()
+    path: Path,
+    markers: GapMarkers,
+    sheet: str | None = None,
+    levels: Mapping[str, Collection[str]] | None = None,
 ) -> TableFile:
-    """Read a table. The columns named in `as_text` stay text, whatever they look like."""
+    """Read a table.
+
+    `levels` gives the columns that a model knows as text. They stay text, and their levels stay
+    values, however they look in this file.
+    """
+    levels = levels or {}
     kind, dialect = Format.of(path), None
     if sheet is not None and kind is not Format.WORKBOOK:
         raise GapfitError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
@@ -91,7 +107,7 @@ def read_file(
     header = [cell or "" for cell in grid.row(0)]
     cells = grid.slice(1).rename(dict(zip(grid.columns, _names(path, header), strict=True)))
     found: Counter[str] = Counter()
-    table = pl.DataFrame([_typed(c, markers, c.name not in as_text, found) for c in cells])
+    table = pl.DataFrame([_typed(c, markers, levels.get(c.name), found) for c in cells])
     declared = {token for _, token in markers.missing}
     if counts := [
         f"{token!r} ({counted(count, 'cell')})"
@@ -124,7 +140,7 @@ def _without_declared(column: pl.Series, markers: GapMarkers) -> pl.Series:
 
 
 def _typed(
-    cells: pl.Series, markers: GapMarkers, may_be_numbers: bool, found: Counter[str]
+    cells: pl.Series, markers: GapMarkers, levels: Collection[str] | None, found: Counter[str]
 ) -> pl.Series:
     """Turn markers into nulls, counting them in `found`, and give the rest their type."""
     text = cells.str.strip_chars()
@@ -132,11 +148,11 @@ def _typed(
     numbers = text.cast(pl.Float64, strict=False)
     all_numbers = numbers.null_count() == text.null_count() and not numbers.is_nan().any()
     if markers.missing or not all_numbers:
-        marks = markers.among(text.name, text.drop_nulls().unique(), may_be_numbers)
+        marks = markers.among(text.name, text.drop_nulls().unique(), levels)
         taken = text.filter(text.is_in(marks.implode()))
         found.update(dict(sorted(taken.alias("token").value_counts().rows())))
         text = _blanked(text, marks)
-    return _narrowest(text) if may_be_numbers else text
+    return _narrowest(text) if levels is None else text
 
 
 def _blanked(column: pl.Series, marks: pl.Series) -> pl.Series:

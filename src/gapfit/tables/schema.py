@@ -51,9 +51,17 @@ class Schema:
         """The reason for each column that is not used."""
         return {column.name: column.set_aside for column in self.columns if column.set_aside}
 
+    @property
+    def text_levels(self) -> dict[str, list[str]]:
+        """The levels of each column of text."""
+        texts = {c.name: [v for v in c.levels if isinstance(v, str)] for c in self.used}
+        return {name: levels for name, levels in texts.items() if levels}
+
     def of_used(self, positions: list[int | None]) -> list[int | None]:
         """The positions of the used columns, out of those of all."""
-        return [j for j, column in zip(positions, self.columns, strict=True) if not column.set_aside]
+        return [
+            j for j, column in zip(positions, self.columns, strict=True) if not column.set_aside
+        ]
 
     def locate(self, table: Table, owner: str) -> list[int | None]:
         """Where each fitted column stands in the table: None if it is absent."""
@@ -83,7 +91,9 @@ class Schema:
         all_numbers = len(self.used) == len(self.columns) and not self.level_counts.any()
         return all_numbers and isinstance(table, ArrayTable) and table.is_numeric
 
-    def encode(self, table: Table, positions: list[int | None], rows: Indices | None = None) -> Floats:
+    def encode(
+        self, table: Table, positions: list[int | None], rows: Indices | None = None
+    ) -> Floats:
         """The used columns as one array, which may be the caller's own and must not be changed.
 
         If the table is part of the user's, `rows` are the positions for errors to cite.

@@ -20,7 +20,9 @@ def output_format(path: Path) -> Format:
     """The format that an output's extension asks for."""
     kind = Format.of(path)
     if kind is None or (kind is Format.WORKBOOK and path.suffix.lower() != ".xlsx"):
-        raise GapfitError(f"Cannot tell how to write {path}: end it in .csv, .tsv, .parquet or .xlsx.")
+        raise GapfitError(
+            f"Cannot tell how to write {path}: end it in .csv, .tsv, .parquet or .xlsx."
+        )
     return kind
 
 
@@ -103,7 +105,7 @@ def _write_workbook(table: pl.DataFrame, header: list[str], file: BinaryIO) -> N
         styles = {kind: book.add_format({"num_format": shape}) for kind, shape in shapes.items()}
         for j, dtype in enumerate(table.dtypes):
             if dtype.is_temporal():
-                sheet.set_column(j, j, 19, styles[dtype.base_type()])  # type: ignore[index]
+                sheet.set_column(j, j, 19, styles[dtype.base_type()])
         sheet.write_row(0, 0, header)
         for i, row in enumerate(pl.DataFrame(map(_for_a_sheet, table)).iter_rows(), start=1):
             sheet.write_row(i, 0, row)

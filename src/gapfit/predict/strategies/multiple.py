@@ -43,7 +43,9 @@ def fit(training: Training, learner: Learner) -> Model:
     data, gaussian = training.data, training.gaussian()
     rng = np.random.default_rng(training.seed)
     models = tuple(
-        learner.fit(data.with_x(gaussian.draw_numbers(data.x, gaussian.model.sample(len(data), rng))))
+        learner.fit(
+            data.with_x(gaussian.draw_numbers(data.x, gaussian.model.sample(len(data), rng)))
+        )
         for _ in range(_COMPLETIONS if data.gaps.any() else 1)
     )
     deviations = gaussian.model.sample(_COMPLETIONS * _PAIRS_PER_MODEL, rng)

@@ -1,0 +1,40 @@
+# Each target sets up what it needs in a virtual environment of its own.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DEMO := build/demo
+
+.PHONY: demo test lint benchmarks
+
+demo: $(VENV)/installed
+	$(BIN)/python examples/simulate_loans.py $(DEMO)
+	$(BIN)/gapfit fit $(DEMO)/loans.csv --target outcome -o $(DEMO)/loans.gapfit
+	$(BIN)/gapfit predict $(DEMO)/loans.gapfit $(DEMO)/applicants.csv --keep loan_id -o $(DEMO)/scored.csv
+	$(BIN)/gapfit fill $(DEMO)/applicants.csv -o $(DEMO)/filled.csv
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: $(VENV)/installed-dev
+	$(BIN)/python benchmarks/two_features.py
+	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/accuracy.py --others
+	$(BIN)/python benchmarks/fit_time.py
+	$(BIN)/python benchmarks/gaussian_speed.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

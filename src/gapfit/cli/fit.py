@@ -1,0 +1,169 @@
+"""gapfit fit."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from gapfit.cli.options import Columns, Json, Output, Reading, check_columns
+from gapfit.cli.printing import progress_bar, say, say_json, say_table
+from gapfit.errors import GapfitError, counted, listed
+
+if TYPE_CHECKING:
+    from gapfit.predict.comparison import Comparison
+    from gapfit.predict.estimators import GapPredictor
+
+Column = Annotated[str | None, Parameter(metavar="COL")]
+
+_LEARNERS = {
+    "linear": "a linear model",
+    "additive": "a curve for each column",
+    "trees": "boosted trees",
+}
+_STRATEGIES = {
+    "mean": "with missing numbers set to the column's mean",
+    "learn": "with missing numbers estimated from the other columns",
+    "mark": "with missing numbers marked as missing",
+    "pattern": "fitted apart for each common pattern of gaps",
+    "native": "that learn for themselves what a gap means",
+    "multiple": "averaged over several random fills of the gaps",
+}
+
+
+def fit(
+    data: Path,
+    /,
+    *,
+    target: Annotated[str, Parameter(metavar="COL")],
+    output: Output,
+    strategy: Literal["auto", "mean", "learn", "mark", "pattern", "native", "multiple"] = "auto",
+    task: Literal["classification", "regression"] | None = None,
+    drop: Columns = (),
+    use: Columns = (),
+    group: Column = None,
+    time: Column = None,
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Compare the ways to handle a table's gaps, and save the best model.
+
+    Parameters
+    ----------
+    data
+        A CSV, TSV, Parquet or xlsx file.
+    target
+        The column to predict.
+    output
+        The model file to write, such as model.gapfit.
+    strategy
+        How to handle missing numbers. auto blends the best.
+    task
+        Whether the target is classes or a number. The default is judged from its values.
+    drop
+        A column to leave out. May be repeated.
+    use
+        A column to use, though it looks like a row number. May be repeated.
+    group
+        A column whose rows with one value are held out together, such as a patient's id.
+    time
+        A column of dates or numbers. Models are tested on later rows than they were trained on.
+    """
+    from gapfit.predict.estimators import GapClassifier, GapRegressor
+    from gapfit.predict.progress import listening
+    from gapfit.predict.targets import likely_task
+    from gapfit.store.archive import save
+    from gapfit.tables.cells import gaps_of
+    from gapfit.tables.columns import counts_rows
+    from gapfit.tables.frames import as_table
+    from gapfit.tables.outputs import check_destination
+
+    check_destination(output, [data])
+    frame = reading.read(data).table
+    roles = [name for name in (target, group, time, *drop) if name is not None]
+    check_columns([*roles, *use], frame.columns, data)
+    table = as_table(frame, least_rows=1)
+    counters = [
+        name
+        for j, name in enumerate(table.names)
+        if name not in (*roles, *use) and counts_rows(table.cells(j))
+    ]
+    features = frame.drop({*roles, *counters})
+    if not features.columns:
+        raise GapfitError(f"{data} has no column left to predict {target!r} from.")
+
+    y = table.cells(table.names.index(target))
+    task = task or likely_task(y)
+    model = (GapClassifier if task == "classification" else GapRegressor)(strategy=strategy)
+    groups, times = (None if name is None else frame[name] for name in (group, time))
+    with progress_bar() as listener, listening(listener), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Set aside")  # The summary says it.
+        model.fit(features, frame[target], groups=groups, time=times)
+    model.gap_markers_ = reading.markers
+    save(model, output)
+
+    no_target, comparison = int(gaps_of(y).sum()), model.comparison_
+    summary = {
+        "target": target,
+        "task": task,
+        "classes": model.classes_.tolist() if task == "classification" else None,
+        "rows": len(frame) - no_target,
+        "rows_without_target": no_target,
+        "columns": [column.name for column in model.schema_.used],
+        "columns_with_gaps": [column.name for column in model.schema_.used if column.has_gaps],
+        "set_aside": dict.fromkeys(counters, "row numbers; --use keeps one") | model.set_aside_,
+        "metric": comparison.metric if comparison else None,
+        "comparison": [asdict(score) for score in comparison.scores] if comparison else [],
+        "blend": [asdict(ingredient) for ingredient in model.blend_],
+        "output": str(output),
+    }
+    if json:
+        say_json(summary)
+    else:
+        _describe(summary, model)
+
+
+def _describe(summary: dict[str, Any], model: "GapPredictor") -> None:
+    classes = summary["classes"]
+    kind = f"{len(classes)} classes ({listed(classes, 5)})" if classes else "a number"
+    rows, columns = counted(summary["rows"], "row"), counted(len(summary["columns"]), "column")
+    say(f"Target {summary['target']!r}: {kind}.")
+    say(f"Learned from {rows} and {columns}, {len(summary['columns_with_gaps'])} with gaps.")
+    for name, reason in summary["set_aside"].items():
+        say(f"Set aside the column {name!r} ({reason}).")
+    if summary["rows_without_target"]:
+        say(f"Set aside {counted(summary['rows_without_target'], 'row')} with no target.")
+    if model.comparison_:
+        _show(model.comparison_)
+    say("Chose this blend:" if len(model.blend_) > 1 else "Chose:")
+    for part in model.blend_:
+        say(f"  {part.weight:4.0%}  {_LEARNERS[part.learner]} {_STRATEGIES[part.strategy]}")
+    say(f"Saved the model to {summary['output']}.")
+
+
+def _show(comparison: "Comparison") -> None:
+    def number(value: float | None, digits: int = 4) -> str:
+        return "-" if value is None else f"{value:#.{digits}g}".rstrip(".")
+
+    say()
+    say(
+        f"{comparison.metric.capitalize()} in {comparison.folds} folds of {comparison.rows:,} rows:"
+    )
+    say_table(
+        ["strategy", "learner", "loss", "std error", "complete", "incomplete", "seconds", "tied"],
+        (
+            [
+                score.strategy,
+                score.learner,
+                number(score.loss),
+                number(score.std_error, 2),
+                number(score.loss_complete),
+                number(score.loss_incomplete),
+                f"{score.seconds:.1f}",
+                "best" if score is comparison.scores[0] else "yes" if score.tied else "no",
+            ]
+            for score in comparison.scores
+        ),
+        text_columns=2,
+    )

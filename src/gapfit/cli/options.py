@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from gapfit.errors import GapfitError, listed
+
+if TYPE_CHECKING:
+    from gapfit.tables.estimator import TableEstimator
+    from gapfit.tables.markers import GapMarkers, Rule
+    from gapfit.tables.reading import TableFile
+
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Json = Annotated[bool, Parameter(help="Print the summary as JSON, for programs.")]
+Columns = Annotated[tuple[str, ...], Parameter(metavar="COL", show_default=False, json_list=False)]
+_Tokens = Annotated[
+    tuple[str, ...],
+    Parameter(
+        metavar="[COL=]TOKEN", allow_leading_hyphen=True, show_default=False, json_list=False
+    ),
+]
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a table.
+
+    Parameters
+    ----------
+    missing
+        A value that stands for a gap, in every column or in one. May be repeated.
+    not_missing
+        A value to keep, though it looks like a gap. May be repeated.
+    sheet
+        A workbook's sheet. The default is the first.
+    """
+
+    missing: _Tokens = ()
+    not_missing: _Tokens = ()
+    sheet: str | None = None
+
+    @property
+    def markers(self) -> "GapMarkers":
+        from gapfit.tables.markers import GapMarkers
+
+        return GapMarkers(tuple(map(_rule, self.missing)), tuple(map(_rule, self.not_missing)))
+
+    def read(self, path: Path, model: "TableEstimator | None" = None) -> "TableFile":
+        """Read a table. For a model, use its training file's markers and its kinds of column."""
+        from gapfit.tables.reading import read_file
+
+        if model is None:
+            source = read_file(path, self.markers, self.sheet)
+        else:
+            markers = model.gap_markers_.then(self.markers)
+            source = read_file(path, markers, self.sheet, model.schema_.text_levels)
+        self.markers.check_columns(source.table.columns)
+        return source
+
+
+def check_columns(wanted: list[str], present: list[str], path: Path) -> None:
+    """Refuse names that the table lacks, suggesting the nearest."""
+    from difflib import get_close_matches
+
+    for name in wanted:
+        if name not in present:
+            spellings = {column.lower(): column for column in present}
+            near = get_close_matches(name.lower(), spellings, n=1)
+            hint = f"did you mean {spellings[near[0]]!r}?" if near else f"it has {listed(present)}."
+            raise GapfitError(f"{path} has no column {name!r}: {hint}")
+
+
+def _rule(option: str) -> "Rule":
+    column, equals, token = option.rpartition("=")
+    return (column.strip(), token.strip()) if equals and column else (None, option.strip())

@@ -1,0 +1,59 @@
+"""Summaries to standard output; progress and warnings to standard error. Text stays text."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+
+def say(text: str = "") -> None:
+    sys.stdout.write(_printable(text, sys.stdout.encoding) + "\n")
+
+
+def tell(text: str) -> None:
+    sys.stderr.write(_printable(text, sys.stderr.encoding) + "\n")
+
+
+def say_json(summary: dict[str, Any]) -> None:
+    say(json.dumps(summary))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
+    """Print aligned columns: text on the left, then numbers. Nothing is cut to fit the screen."""
+    from rich.cells import cell_len
+
+    lines = [[_printable(cell, sys.stdout.encoding) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    say()
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (
+            cell + gap if j < text_columns else gap + cell
+            for j, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+        )
+        say(f"  {'  '.join(cells)}".rstrip())
+    say()
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """A listener that draws a bar on a terminal, and names each stage in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    if not sys.stderr.isatty():
+        yield lambda stage, done, _: None if done else tell(f"{stage}...")
+        return
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda stage, done, steps: bar.update(
+            task, description=stage, completed=done, total=steps
+        )
+
+
+def _printable(text: str, encoding: str | None) -> str:
+    """Spell out control characters, which a file's text could steer the terminal with."""
+    safe = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return safe.encode(encoding or "utf-8", "backslashreplace").decode(encoding or "utf-8")

@@ -1,0 +1,77 @@
+"""Ridge and logistic regression along a path of penalties, from one eigendecomposition.
+
+scikit-learn's solvers start afresh for each penalty. Sharing the work is several times faster,
+which counts when one automatic fit makes hundreds of these.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from gapfit.numerics.arrays import Floats, Indices
+
+
+class Regression:
+    """Weighted rows in the basis of their principal axes, where a penalty acts on each alone.
+
+    Solutions are given as coefficients of the original columns, with the intercepts as a last row.
+    """
+
+    def __init__(self, x: Floats, weight: Floats) -> None:
+        self.weight = weight
+        self.centre = weight @ x / weight.sum()
+        root = np.sqrt(weight)[:, None]
+        weighted = (x - self.centre) * root
+        is_wide = x.shape[1] > len(x)
+        spectrum, axes = np.linalg.eigh(weighted @ weighted.T if is_wide else weighted.T @ weighted)
+        real = spectrum > 1e-12 * max(spectrum[-1], 1e-12)
+        self.spectrum, axes = spectrum[real], axes[:, real]
+        self.axes = weighted.T @ (axes / np.sqrt(self.spectrum)) if is_wide else axes
+        self.scores = weighted @ self.axes / root
+        self._logistic_start: Floats | None = None
+
+    def ridge(self, y: Floats, penalties: Floats) -> tuple[Floats, Floats]:
+        """For each penalty, a column of coefficients and the leave-one-out sum of squares."""
+        total = self.weight.sum()
+        mean = self.weight @ y / total
+        damping = 1 / (self.spectrum[:, None] + penalties)
+        slopes = (self.scores.T @ (self.weight * (y - mean)))[:, None] * damping
+        leverage = self.weight[:, None] * (1 / total + self.scores**2 @ damping)
+        misses = ((y - mean)[:, None] - self.scores @ slopes) / np.maximum(1 - leverage, 1e-12)
+        return self._unrotated(slopes, np.full(len(penalties), mean)), self.weight @ misses**2
+
+    def logistic(self, y: Indices, classes: int, penalty: float) -> Floats:
+        """A column of coefficients for each class's logit. It starts from the last solution."""
+        fixed = int(classes == 2)  # The first of two classes keeps a logit of zero.
+        is_class = np.arange(classes)[:, None] == y
+        shrinkage = np.append(np.full(len(self.spectrum), penalty), 0.0)
+        # Steps in units of the rough curvature let L-BFGS finish in a dozen of them.
+        unit = 1 / np.sqrt(np.append(self.spectrum, self.weight.sum()) * 0.3 / classes + shrinkage)
+        logits = np.zeros(is_class.shape)
+
+        def objective(steps: Floats) -> tuple[float, Floats]:
+            theta = steps.reshape(-1, len(unit)) * unit
+            logits[fixed:] = theta[:, :-1] @ self.scores.T + theta[:, -1:]
+            lowered = logits - logits.max(axis=0)
+            odds = np.exp(lowered)
+            total = odds.sum(axis=0)
+            loss = self.weight @ (np.log(total) - np.einsum("kn,kn->n", lowered, is_class))
+            misses = (odds / total - is_class)[fixed:] * self.weight
+            slope = np.column_stack([misses @ self.scores, misses.sum(axis=1)]) + shrinkage * theta
+            return loss + np.sum(shrinkage * theta**2) / 2, (slope * unit).ravel()
+
+        start = self._logistic_start
+        start = np.zeros((classes - fixed, len(unit))) if start is None else start / unit
+        # In these units a slope of 0.01 is about a hundredth of a standard error.
+        options = {"gtol": 1e-2, "ftol": 0.0, "maxiter": 500}
+        steps = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options).x
+        self._logistic_start = steps.reshape(start.shape) * unit
+        theta = np.pad(self._logistic_start, ((fixed, 0), (0, 0))).T
+        return self._unrotated(theta[:-1], theta[-1])
+
+    def _unrotated(self, slopes: Floats, intercepts: Floats) -> Floats:
+        coefficients = self.axes @ slopes
+        return np.vstack([coefficients, intercepts - self.centre @ coefficients])
+
+
+def linear_function(x: Floats, coefficients: Floats) -> Floats:
+    return np.asarray(x @ coefficients[:-1] + coefficients[-1])

@@ -1,0 +1,65 @@
+"""Every class that a model file may hold, under the name that files know it by.
+
+These names, the parts' fields and the estimators' attributes are the file format. A change to any
+of them needs a new format version and a migration.
+"""
+
+from gapfit.impute.gaussian import Layout, TableGaussian
+from gapfit.impute.imputer import GapImputer
+from gapfit.learners.additive import AdditiveModel, Ramps
+from gapfit.learners.base import Average, Constant, SomeClasses
+from gapfit.learners.linear import LinearModel
+from gapfit.learners.onehot import OneHot
+from gapfit.learners.trees import TreeModel
+from gapfit.numerics.dense import DenseGaussian
+from gapfit.numerics.domains import Domains
+from gapfit.numerics.lowrank import LowRankGaussian
+from gapfit.numerics.scaling import Scaling
+from gapfit.predict.comparison import Comparison, Score
+from gapfit.predict.estimators import GapClassifier, GapRegressor
+from gapfit.predict.selection import Ingredient
+from gapfit.predict.strategies.learn import LearnedFill, LearnFilled
+from gapfit.predict.strategies.mark import Marked
+from gapfit.predict.strategies.mean import MeanFilled
+from gapfit.predict.strategies.multiple import MultiplyFilled
+from gapfit.predict.strategies.pattern import ByPattern
+from gapfit.tables.columns import Column
+from gapfit.tables.markers import GapMarkers
+from gapfit.tables.schema import Schema
+
+ESTIMATORS: dict[str, type] = {
+    "GapClassifier": GapClassifier,
+    "GapImputer": GapImputer,
+    "GapRegressor": GapRegressor,
+}
+"""Their state is their parameters and their fitted attributes."""
+
+PARTS: dict[str, type] = {
+    "additive": AdditiveModel,
+    "average": Average,
+    "by_pattern": ByPattern,
+    "column": Column,
+    "comparison": Comparison,
+    "constant": Constant,
+    "dense_gaussian": DenseGaussian,
+    "domains": Domains,
+    "gap_markers": GapMarkers,
+    "ingredient": Ingredient,
+    "layout": Layout,
+    "learn_filled": LearnFilled,
+    "learned_fill": LearnedFill,
+    "linear": LinearModel,
+    "low_rank_gaussian": LowRankGaussian,
+    "marked": Marked,
+    "mean_filled": MeanFilled,
+    "multiply_filled": MultiplyFilled,
+    "one_hot": OneHot,
+    "ramps": Ramps,
+    "scaling": Scaling,
+    "schema": Schema,
+    "score": Score,
+    "some_classes": SomeClasses,
+    "table_gaussian": TableGaussian,
+    "trees": TreeModel,
+}
+"""Frozen dataclasses, whose state is their fields."""

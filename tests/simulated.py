@@ -1,0 +1,33 @@
+"""Simulated data for the tests."""
+
+import numpy as np
+import polars as pl
+
+
+def correlated(rng, rows, columns, rank=3, noise=0.3):
+    common = rng.normal(size=(rows, rank)) @ rng.normal(size=(rank, columns))
+    return common + noise * rng.normal(size=common.shape)
+
+
+def hide(rng, x, rate=0.2):
+    return np.where(rng.random(x.shape) < rate, np.nan, x)
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((np.asarray(a, float) - np.asarray(b, float)) ** 2))
+
+
+def people(rng, rows=300):
+    """Floats, integers, text and booleans that go together, each with gaps, and a target."""
+    size = rng.normal(size=rows)
+    table = pl.DataFrame(
+        {
+            "height": 170 + 10 * size + rng.normal(size=rows),
+            "weight": np.rint(75 + 12 * size + 2 * rng.normal(size=rows)).astype(int),
+            "shirt": np.array(["small", "medium", "large"])[np.digitize(size, [-0.5, 0.5])],
+            "tall": size > 0.3,
+            "luck": rng.normal(size=rows),
+        }
+    )
+    y = 3 * size + table["luck"].to_numpy() + 0.2 * rng.normal(size=rows)
+    return table.select(c.set(pl.Series(rng.random(rows) < 0.12), None) for c in table), y

@@ -1,0 +1,53 @@
+"""Write this format version's fixtures from simulated data. Those of a release never change.
+
+Run it from the tests folder: python -m store.make_fixtures
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from simulated import correlated, hide, people
+
+import gapfit
+from gapfit.predict.strategies import STRATEGIES
+from gapfit.store.archive import FORMAT_VERSION
+from gapfit.tables.markers import GapMarkers
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+def answers(model, X):
+    if isinstance(model, gapfit.GapImputer):
+        return model.transform(X)
+    method = "predict_proba" if isinstance(model, gapfit.GapClassifier) else "predict"
+    return pl.DataFrame(getattr(model, method)(X))
+
+
+def models():
+    """Between them, these hold every part that a file can."""
+    rng = np.random.default_rng(0)
+    X, y = people(rng, 150)
+    imputer = gapfit.GapImputer().fit(X)
+    imputer.gap_markers_ = GapMarkers.of([-999], {"shirt": "NA"})
+    yield "imputer", imputer, X
+    wide = pl.DataFrame(hide(rng, correlated(rng, 12, 20)))
+    yield "imputer-wide", gapfit.GapImputer().fit(wide), wide
+    yield "regressor-auto", gapfit.GapRegressor("additive").fit(X, y), X
+    yield "regressor-constant", gapfit.GapRegressor("linear", "mean").fit(X, 0 * y), X
+    for strategy in STRATEGIES.keys() - {"native"}:
+        yield f"regressor-{strategy}", gapfit.GapRegressor("linear", strategy).fit(X, y), X
+    noisy = np.where(y + 6 * rng.normal(size=150) > 0, "yes", "no").tolist()
+    yield "classifier-native", gapfit.GapClassifier("trees", "native").fit(X[:40], noisy[:40]), X
+    labels = np.where(X["height"].is_null(), 2, y > 0)
+    yield "classifier-pattern", gapfit.GapClassifier("linear", "pattern").fit(X, labels), X
+
+
+if __name__ == "__main__":
+    folder = FIXTURES / f"format-{FORMAT_VERSION}"
+    folder.mkdir(parents=True)
+    for name, model, X in models():
+        gapfit.save(model, folder / f"{name}.gapfit")
+        case = {"rows": X[:8].to_dicts(), "answers": answers(model, X[:8]).to_dicts()}
+        (folder / f"{name}.json").write_text(json.dumps(case) + "\n")

@@ -1,0 +1,120 @@
+import io
+import json
+import re
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from simulated import people
+from sklearn.linear_model import Ridge
+from store.make_fixtures import FIXTURES, answers, models
+
+from gapfit import GapClassifier, GapfitError, GapImputer, GapRegressor, load, save
+from gapfit.store.archive import FORMAT_VERSION
+from gapfit.store.registry import ESTIMATORS, PARTS
+
+SAMPLE = FIXTURES / "format-1" / "imputer.gapfit"
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewritten(path, contents):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_every_kind_of_model_comes_back_whole(tmp_path):
+    for name, model, X in models():
+        save(model, path := tmp_path / f"{name}.gapfit")
+        loaded = load(path)
+        assert_frame_equal(answers(loaded, X), answers(model, X), check_exact=True)
+        assert vars(loaded).keys() == vars(model).keys()
+        for attribute in ("comparison_", "blend_", "gap_markers_", "strategy"):
+            assert getattr(loaded, attribute, None) == getattr(model, attribute, None)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.gapfit")), ids=lambda path: path.stem)
+def test_files_of_every_released_format_give_their_old_answers(path):
+    case = json.loads(path.with_suffix(".json").read_text())
+    assert_frame_equal(
+        answers(load(path), pl.DataFrame(case["rows"])), pl.DataFrame(case["answers"])
+    )
+
+
+def test_the_fixtures_of_this_format_cover_every_registered_class():
+    paths = (FIXTURES / f"format-{FORMAT_VERSION}").glob("*.gapfit")
+    text = "".join(members(path)["model.json"].decode() for path in paths)
+    assert set(re.findall(r'"(?:part|estimator)": "(\w+)", "[fp]', text)) == {*PARTS, *ESTIMATORS}
+
+
+@pytest.mark.filterwarnings("ignore:Set aside")
+def test_a_file_holds_no_pickle_no_ids_and_nothing_as_long_as_the_table(rng, tmp_path):
+    X, y = people(rng, 211)
+    X = X.with_columns(name=pl.Series([f"secret {i}" for i in range(211)]))
+    save(GapClassifier().fit(X, y > 0), tmp_path / "m.gapfit")
+    for name, content in members(tmp_path / "m.gapfit").items():
+        assert name.endswith((".json", ".npy", ".txt"))
+        assert b"secret" not in content
+        if name.endswith(".npy"):
+            assert max(np.load(io.BytesIO(content), allow_pickle=False).shape) < 100
+
+
+def test_what_cannot_be_saved_is_said_and_nothing_is_written(rng, tmp_path):
+    for model, message in [
+        (GapRegressor(Ridge(), "mean").fit(*people(rng)), "has a Ridge: save it with pickle"),
+        (GapImputer(), "not fitted"),
+        (Ridge(), "gapfit's own models"),
+    ]:
+        with pytest.raises(GapfitError, match=message):
+            save(model, tmp_path / "m.gapfit")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_truncated_file_is_refused_wherever_it_ends(tmp_path):
+    content = SAMPLE.read_bytes()
+    for length in range(0, len(content), 97):
+        (path := tmp_path / "m.gapfit").write_bytes(content[:length])
+        with pytest.raises(GapfitError, match="damaged, cut short"):
+            load(path)
+
+
+def test_a_flipped_byte_is_refused_or_harmless(tmp_path, rng):
+    content, X = SAMPLE.read_bytes(), people(rng)[0]
+    expected, refused = load(SAMPLE).transform(X), 0
+    for place in rng.integers(len(content), size=100):
+        damaged = bytearray(content)
+        damaged[place] ^= 0x10
+        (path := tmp_path / "m.gapfit").write_bytes(damaged)
+        try:
+            assert_frame_equal(load(path).transform(X), expected, check_exact=True)
+        except GapfitError:
+            refused += 1
+    assert refused > 30
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"format": 1', b'"format": 99', "newer model format 99.*upgrade gapfit"),
+        (b'"part": "scaling"', b'"part": "os.system"', "not a gapfit model"),
+        (b'"domains_"', b'"transform"', "not a gapfit model"),
+    ],
+)
+def test_a_newer_or_foreign_file_is_refused(tmp_path, old, new, message):
+    contents = members(SAMPLE)
+    contents["model.json"] = contents["model.json"].replace(old, new)
+    with pytest.raises(GapfitError, match=message):
+        load(rewritten(tmp_path / "m.gapfit", contents))
+
+
+def test_a_pickled_array_is_never_opened(tmp_path):
+    np.save(buffer := io.BytesIO(), np.array([{}], dtype=object), allow_pickle=True)
+    with pytest.raises(GapfitError, match="pickle"):
+        load(rewritten(tmp_path / "m.gapfit", members(SAMPLE) | {"0.npy": buffer.getvalue()}))
