@@ -106,15 +106,25 @@ def test_later_files_are_read_as_the_training_file_was(run):
     assert gapfit.read_table("out.csv")["prediction"].round().to_list() == [10, 20]
 
 
-@pytest.mark.parametrize(("separator", "line_end"), [(",", "\n"), (";", "\r\n")])
-def test_fill_changes_nothing_but_the_gaps(run, separator, line_end):
-    rows = [["", " size ", "n", "ok", "code"]]
+@pytest.mark.parametrize(
+    ("separator", "line_end", "encoding"),
+    [
+        (",", "\n", "utf-8"),
+        (",", "\r\n", "utf-8-sig"),
+        (";", "\r\n", "cp1252"),
+        (",", "\n", "utf-16"),
+    ],
+)
+def test_fill_changes_nothing_but_the_gaps(run, separator, line_end, encoding):
+    rows = [["", " größe ", "n", "ok", "code"]]
     rows += [[f"r{i}", f"{i}.50", f"+{2 * i}", ["TRUE", "FALSE"][i > 9], "007"] for i in range(30)]
     rows[4][1:], rows[25][3] = ["3.50", "NA", "", ""], ""
-    Path("t.csv").write_bytes("".join(separator.join(row) + line_end for row in rows).encode())
+    Path("t.csv").write_bytes(
+        "".join(separator.join(row) + line_end for row in rows).encode(encoding)
+    )
     result = run("fill t.csv -o out.csv")
     rows[4][2:], rows[25][3] = ["6", "TRUE", "007"], "FALSE"
-    assert Path("out.csv").read_bytes().decode() == "".join(
+    assert Path("out.csv").read_bytes().decode(encoding) == "".join(
         separator.join(r) + line_end for r in rows
     )
     assert "Filled 4 gaps in 30 rows." in result.out

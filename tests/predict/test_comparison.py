@@ -12,7 +12,16 @@ from sklearn.pipeline import make_pipeline
 from gapfit import GapfitError, GapfitWarning, compare
 from gapfit.predict.strategies import STRATEGIES
 
-COLUMNS = ["strategy", "learner", "loss", "std_error", "loss_complete", "loss_incomplete", "seconds", "tied"]
+COLUMNS = [
+    "strategy",
+    "learner",
+    "loss",
+    "std_error",
+    "loss_complete",
+    "loss_incomplete",
+    "seconds",
+    "tied",
+]
 
 
 def test_the_figures_equal_those_of_a_pipeline_that_fills_inside_each_fold(rng):

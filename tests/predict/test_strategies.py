@@ -171,6 +171,6 @@ def test_a_classifier_without_probabilities_and_with_named_class_weights(rng):
     svc = make_pipeline(StandardScaler(), SVC(class_weight={"yes": 2, "no": 1}))
     with sklearn.config_context(transform_output="pandas"):
         model = GapClassifier(svc).fit(X, y)
+        assert model.score(X, y) > 0.85
     assert not hasattr(model, "predict_proba")
     assert model.comparison_.metric == "error rate"
-    assert model.score(X, y) > 0.85

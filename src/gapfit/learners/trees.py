@@ -17,6 +17,7 @@ _HASTE = 2.0  # Rounds are counted at this multiple of the learning rate, on coa
 _MOST_ROUNDS = 1000
 _PATIENCE = 15
 _ROUNDS_UNTUNED = 30
+_FEWEST_COLUMNS = 4
 
 _COMMON = {
     "num_leaves": 31,
@@ -117,6 +118,9 @@ class Trees(Learner):
 def _settings(data: Examples, style: dict[str, Any], seed: int) -> dict[str, Any]:
     settings = _COMMON | style | {"seed": seed, "data_random_seed": seed}
     settings["min_data_in_leaf"] = 3 if "extra_trees" in style else min(10, 2 + len(data) // 20)
+    for share in settings.keys() & {"feature_fraction", "feature_fraction_bynode"}:
+        # A tree that is shown too few columns cannot find how they interact.
+        settings[share] = min(1.0, max(settings[share], _FEWEST_COLUMNS / len(data.levels)))
     if len(data) < 10:
         settings["bagging_freq"] = 0  # A share of so few rows can be empty.
     if data.classes > 2:

@@ -1,6 +1,5 @@
 """The kinds of table file, and reading each into a grid of cells."""
 
-import codecs
 import csv
 import io
 from dataclasses import dataclass
@@ -12,6 +11,9 @@ import fastexcel
 import polars as pl
 
 from gapfit.errors import GapfitError, listed
+
+# Left to choose among all code pages, the detector reads two files of one origin differently.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 class Format(Enum):
@@ -32,7 +34,7 @@ class Dialect:
 
     separator: str = ","
     line_end: str = "\n"
-    marks_encoding: bool = False
+    encoding: str = "utf_8"
 
     @classmethod
     def usual_for(cls, path: Path) -> "Dialect":
@@ -70,9 +72,9 @@ def read_workbook(path: Path, sheet: str | None) -> tuple[pl.DataFrame, list[str
 
 def read_delimited(path: Path) -> tuple[pl.DataFrame, Dialect]:
     """A text file's cells as text, header included."""
-    decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+    decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
     if decoded is None or "\0" in (text := str(decoded).lstrip("\ufeff\r\n")):
-        raise GapfitError(f"{path} is not a text table: save it as CSV, TSV, Parquet or xlsx.")
+        raise GapfitError(f"{path} is not a text table: save it as UTF-8 CSV, Parquet or xlsx.")
     if not text:
         return pl.DataFrame(), Dialect()
     head = io.StringIO(text[: 1 << 15], newline="").readlines()[:20]
@@ -81,8 +83,8 @@ def read_delimited(path: Path) -> tuple[pl.DataFrame, Dialect]:
     except csv.Error:  # One column has no separator.
         separator = Dialect.usual_for(path).separator
     line_end = head[0][len(head[0].rstrip("\r\n")) :] or "\n"
-    plain = codecs.lookup(decoded.encoding).name in ("ascii", "utf-8") and not decoded.bom
-    dialect = Dialect(separator, line_end, marks_encoding=not plain)
+    has_mark = decoded.encoding == "utf_8" and decoded.bom
+    dialect = Dialect(separator, line_end, "utf_8_sig" if has_mark else decoded.encoding)
     return _split(path, text, dialect), dialect
 
 

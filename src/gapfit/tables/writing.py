@@ -1,5 +1,6 @@
 """From a frame to a file."""
 
+import codecs
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -77,14 +78,18 @@ def _write_delimited(
     table: pl.DataFrame, header: list[str], file: BinaryIO, dialect: Dialect
 ) -> None:
     names = pl.DataFrame([[name or None for name in header]], table.columns, orient="row")
-    for part in (names, table):
-        part.write_csv(
-            file,
-            include_bom=dialect.marks_encoding and part is names,
-            include_header=False,
-            separator=dialect.separator,
-            line_terminator=dialect.line_end,
+    encoder = codecs.getincrementalencoder(dialect.encoding)()
+    for part in (names, *table.iter_slices()):
+        text = part.write_csv(
+            include_header=False, separator=dialect.separator, line_terminator=dialect.line_end
         )
+        try:
+            file.write(encoder.encode(text))
+        except UnicodeEncodeError as error:
+            raise GapfitError(
+                f"The input's encoding, {dialect.encoding}, has no {text[error.start]!r}: save the "
+                "input as UTF-8, or write .xlsx."
+            ) from None
 
 
 def _write_workbook(table: pl.DataFrame, header: list[str], file: BinaryIO) -> None:
