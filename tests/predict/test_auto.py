@@ -94,6 +94,12 @@ def test_any_tiny_table_gets_probabilities(seed):
     assert (chances >= 0).all()
 
 
+def test_a_units_row_is_refused_though_it_has_no_target():
+    X = pl.DataFrame({"amount": ["$", *map(str, range(30))]})
+    with pytest.warns(GapfitWarning), pytest.raises(GapfitError, match=r"'amount'.*'\$'"):
+        GapRegressor().fit(X, [None, *range(30)])
+
+
 def test_copies_of_rows_do_not_flatter_the_comparison(rng):
     X, y = rng.normal(size=(100, 3)).repeat(4, axis=0), rng.normal(size=100).repeat(4)
     assert GapRegressor("trees").fit(X, y).comparison_.scores[0].loss > 0.85 * y.var()

@@ -124,6 +124,8 @@ def test_a_workbook_keeps_every_digit_late_words_and_leading_zeros(tmp_path):
         ("a,b,c\n1,2,3\n4,5", "t.csv", "Line 3 .* has 2 cells where the first line has 3"),
         ("a,b\n1,2\n3,4,5\n", "t.csv", "Line 3 .* has 3 cells"),
         ('a,b\n1,"2\n3,4\n', "t.csv", "quotation mark"),
+        ("1.5,0.2,7\n1,2,3\n", "t.csv", "does not name the columns"),
+        ("Report,,,\na,b,c,d\n1,2,3,4\n", "t.csv", "'Report'. does not name the columns"),
         ("a,a\n1,2\n", "t.csv", "'a' more than once"),
         (bytes(range(256)) * 9, "t.csv", "not a text table"),
         ("a,b\n1,2\n", "t.xlsx", "not a workbook"),

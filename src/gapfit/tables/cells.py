@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import narwhals as nw
 import numpy as np
@@ -89,6 +90,8 @@ def spelling(value: object) -> str:
     ('3', '3', 'True')
     """
     level = as_level(value)
+    if isinstance(level, str):
+        return normalize("NFC", level)  # An accent can be typed in two ways.
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 

@@ -66,6 +66,7 @@ def describe(name: str, cells: Cells) -> Column:
     gaps = gaps_of(cells)
     if gaps.all():
         return Column(name, has_gaps=True, set_aside="no values")
+    refuse_numbers_as_text(name, cells)
     reason = _why_not_labels(name, cells) if isinstance(cells, Labels) else _why_not(name, cells)
     if reason or not isinstance(cells, Labels):
         return Column(name, has_gaps=bool(gaps.any()), set_aside=reason)
@@ -112,7 +113,6 @@ def _why_not_labels(name: str, labels: Labels) -> str:
             return "dates or times"
         if not all(isinstance(value, Level | np.generic) for value in labels.values):
             return "neither numbers nor text"
-        _refuse_numbers_as_text(name, [spelling(value) for value in labels.values])
     distinct, observed = len(labels.values), labels.counts().sum()
     if distinct < _FEWEST_IDS:
         return IDENTIFIERS if distinct == observed > 5 else ""
@@ -120,8 +120,11 @@ def _why_not_labels(name: str, labels: Labels) -> str:
     return IDENTIFIERS if 2 * distinct > observed or words >= _WORDS_IN_FREE_TEXT else ""
 
 
-def _refuse_numbers_as_text(name: str, texts: list[str]) -> None:
+def refuse_numbers_as_text(name: str, cells: Cells) -> None:
     """Measurements with a stray word or unit among them must not pass for levels."""
+    if not isinstance(cells, Labels) or cells.declared:
+        return
+    texts = [spelling(value) for value in cells.values]
     written = [text for text in texts if _WRITTEN_NUMBER.fullmatch(text.strip())]
     if 3 * len(written) < 2 * len(texts) or all(text.isdigit() for text in texts):
         return

@@ -119,6 +119,14 @@ def read_file(
 
 
 def _names(path: Path, header: list[str]) -> list[str]:
+    numbers = pl.Series(header).str.strip_chars().cast(pl.Float64, strict=False).drop_nulls()
+    in_order = numbers.is_sorted() or numbers.is_sorted(descending=True)  # As wavelengths are.
+    is_data = 2 * len(numbers) > len(header) and not in_order
+    if is_data or (len(header) > 3 and 2 * header.count("") > len(header)):
+        raise GapfitError(
+            f"The first row of {path} ({listed(filter(None, header), 3)}) does not name the "
+            "columns: add a row of names, or remove the rows above it."
+        )
     names = [cell.strip() or f"Unnamed: {j}" for j, cell in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise GapfitError(

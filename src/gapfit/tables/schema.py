@@ -8,7 +8,7 @@ import numpy as np
 from gapfit.errors import GapfitError, counted, listed, warn
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.tables.cells import labels_of
-from gapfit.tables.columns import UNSEEN, Column, describe, reasons
+from gapfit.tables.columns import UNSEEN, Column, describe, reasons, refuse_numbers_as_text
 from gapfit.tables.frames import ArrayTable, FrameTable, Table
 
 _LARGEST = 1e150  # Its square still fits in a float.
@@ -25,6 +25,9 @@ class Schema:
     def learn(cls, table: Table, rows: Indices | None = None) -> tuple["Schema", Floats]:
         """Describe a training table, or some of its rows, and encode them."""
         if rows is not None and len(rows) < len(table):
+            # A units row has no target, yet it has turned whole columns of numbers into text.
+            for j, name in enumerate(table.names):
+                refuse_numbers_as_text(name, table.cells(j))
             table = table.take(rows)
         columns = tuple(describe(name, table.cells(j)) for j, name in enumerate(table.names))
         schema = cls(columns, named=isinstance(table, FrameTable))
