@@ -21,12 +21,15 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: $(VENV)/installed-dev
+benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
 	$(BIN)/python benchmarks/two_features.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/accuracy.py --others
 	$(BIN)/python benchmarks/fit_time.py
 	$(BIN)/python benchmarks/gaussian_speed.py
+	$(BIN)/python benchmarks/latent_agreement.py
+	$(BIN)/python benchmarks/monitoring.py
+	$(BIN)/python benchmarks/latent_speed.py $(VENV)-peers/bin/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -37,4 +40,9 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(VENV)-peers/installed:
+	$(PYTHON) -m venv $(VENV)-peers
+	$(VENV)-peers/bin/python -m pip install --quiet open-nipals==2.0.2 process-improve==2.2.0
 	touch $@

@@ -31,3 +31,23 @@ def people(rng, rows=300):
     )
     y = 3 * size + table["luck"].to_numpy() + 0.2 * rng.normal(size=rows)
     return table.select(c.set(pl.Series(rng.random(rows) < 0.12), None) for c in table), y
+
+
+def plant(rng, rows, sensors=12, twins=0.0):
+    """Sensors s0, s1, ... that follow three factors.
+
+    With `twins`, twin_a and twin_b follow a fourth of that size, and nothing else.
+    """
+    angles = np.arange(sensors)[:, None] * [0.9, 1.7, 2.9] + [0.3, 1.1, 2.0]
+    x = rng.normal(size=(rows, 3)) @ np.cos(angles).T + 0.15 * rng.normal(size=(rows, sensors))
+    columns = {f"s{j}": 50 + x[:, j] for j in range(sensors)}
+    if twins:
+        pair = twins * (rng.normal(size=rows) + 0.05 * rng.normal(size=(2, rows)))
+        columns |= {"twin_a": pair[0], "twin_b": pair[1]}
+    return pl.DataFrame(columns)
+
+
+def with_gaps(rng, frame, rate):
+    return pl.DataFrame(hide(rng, frame.to_numpy(), rate), frame.columns, orient="row").fill_nan(
+        None
+    )

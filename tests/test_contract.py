@@ -16,12 +16,16 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils import estimator_checks
 
 import gapfit
-from gapfit import GapClassifier, GapfitError, GapfitWarning, GapImputer, GapRegressor
+from gapfit import PCA, PLS, GapClassifier, GapfitError, GapfitWarning, GapImputer, GapRegressor
 
 
 @estimator_checks.parametrize_with_checks(
     [
         GapImputer(),
+        GapImputer("pls"),
+        PCA(),
+        PCA(method="projection"),
+        PLS(),
         GapRegressor(),
         GapClassifier(),
         GapRegressor(Ridge()),
@@ -48,9 +52,10 @@ def test_scikit_learn_checks(estimator, check):
         "check_get_feature_names_out_error",
     ],
 )
-@pytest.mark.filterwarnings("ignore:X has no column names")
-def test_the_checks_of_names_and_outputs_that_scikit_learn_leaves_out(check):
-    getattr(estimator_checks, check)("GapImputer", GapImputer())
+@pytest.mark.parametrize("kind", [GapImputer, PCA, PLS])
+@pytest.mark.filterwarnings("ignore:.* has no column names")
+def test_the_checks_of_names_and_outputs_that_scikit_learn_leaves_out(check, kind):
+    getattr(estimator_checks, check)(kind.__name__, kind())
 
 
 @pytest.fixture(scope="module", params=[GapImputer, GapRegressor, GapClassifier])
@@ -155,6 +160,13 @@ def test_pickling_and_refitting_change_nothing(case, monkeypatch):
     assert_array_equal(result(pickle.loads(pickle.dumps(model)), X), result(model, X))
     assert_array_equal(result(clone(model).fit(X, y), X), result(model, X))
     assert model.feature_names_in_.tolist() == X.columns
+
+
+def test_matching_by_position_is_announced_either_way(rng):
+    X = pd.DataFrame(correlated(rng, 20, 2), columns=["a", "b"])
+    for fitted, given in ((X, X.to_numpy()), (X.to_numpy(), X)):
+        with pytest.warns(GapfitWarning, match="no column names"):
+            GapImputer().fit(fitted).fill(given)
 
 
 def test_numbered_pandas_columns_are_matched_by_label(rng):

@@ -36,4 +36,7 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
         text = (page.parent / name if name else page).read_text(encoding="utf-8")
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
-        assert anchor in ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)]
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
+        ]

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from gapfit.errors import GapfitError as GapfitError
     from gapfit.errors import GapfitWarning as GapfitWarning
     from gapfit.impute.imputer import GapImputer as GapImputer
+    from gapfit.latent.pca import PCA as PCA
+    from gapfit.latent.pls import PLS as PLS
     from gapfit.predict.comparison import Comparison as Comparison
     from gapfit.predict.comparison import compare as compare
     from gapfit.predict.estimators import GapClassifier as GapClassifier
@@ -25,6 +27,8 @@ _HOMES = {
     "GapRegressor": "predict.estimators",
     "GapfitError": "errors",
     "GapfitWarning": "errors",
+    "PCA": "latent.pca",
+    "PLS": "latent.pls",
     "compare": "predict.comparison",
     "load": "store.archive",
     "read_table": "tables.reading",

@@ -1,11 +1,9 @@
 import csv
 import json
-import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -15,24 +13,6 @@ from polars.testing import assert_frame_equal
 from simulated import people
 
 import gapfit
-from gapfit.cli import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, code=0):
-        try:
-            main(shlex.split(command))
-            ended = 0
-        except SystemExit as stop:
-            ended = stop.code
-        out, err = capsys.readouterr()
-        assert ended == code, err
-        return SimpleNamespace(out=out, err=err)
-
-    return run
 
 
 @pytest.fixture
@@ -157,6 +137,23 @@ def test_text_stays_text_in_a_workbook_and_on_the_terminal(run):
     assert "hyperlink" not in sheet
     assert gapfit.read_table("out.xlsx")["=A1"].to_list() == ["=1+1", "{=2}", "http://localhost/"]
     assert "[red]x\\x1b[2J" in result.out
+
+
+def test_a_stored_pandas_index_and_names_that_look_like_patterns(run, rng):
+    columns = {"*": np.arange(60), "^x$": rng.normal(size=60), "^y$": np.arange(60) // 30}
+    table = pl.DataFrame(columns | {"__index_level_0__": np.arange(60) * 3})
+    table.write_csv("t.csv")
+    fitted = run("fit t.csv --target ^y$ -o m.gapfit --strategy mean --json")
+    assert json.loads(fitted.out)["columns"] == ["^x$"]
+    table.with_columns(table["^x$"].clone().scatter(0, None)).write_csv("t.csv")
+    assert "Filled 1 gap " in run("fill t.csv -o out.csv").out
+
+
+def test_a_stray_word_does_not_turn_a_numeric_target_into_classes(run):
+    Path("t.csv").write_text(
+        "x,y\n" + "".join(f"{i % 7},{i % 20}.5\n" for i in range(99)) + "1,Bad\n"
+    )
+    assert "'y' looks like numbers but holds 'Bad'" in run("fit t.csv --target y -o m", 2).err
 
 
 def test_fill_says_what_it_could_not_do(run):

@@ -86,8 +86,8 @@ def test_integers_are_rounded_only_at_the_end(rng):
 
 def test_fills_stay_in_the_columns_domain(rng):
     x = rng.normal(size=500)
-    X = pl.DataFrame({"x": x, "cost": np.exp(x), "flag": (x > 0) * 1, "n": np.rint(9 * x)})
-    later = pl.DataFrame({"x": [-99.0, 99.0], "cost": None, "flag": None, "n": None})
+    X = pl.DataFrame({"x": x, "cost": np.exp(x), "flag": (x > 0) * 1, "n": np.rint(90 * x)})
+    later = pl.DataFrame({"x": [-5.0, 5.0], "cost": None, "flag": None, "n": None})
     filled = GapImputer().fit(X).transform(later.cast({"n": pl.Int8}))
     assert (filled["cost"][0], filled["flag"].to_list()) == (0, [0, 1])
     assert filled["n"].to_list() == [-128, 127]
@@ -160,6 +160,33 @@ def test_lists_and_object_and_masked_arrays():
     assert (filled[-2, 1], filled[-1, 0]) == ("b", pytest.approx(1.55, abs=0.1))
     masked = np.ma.masked_equal([[1.5], [2.5], [-999]], -999)
     assert GapImputer().fit_transform(masked)[2, 0] == 2
+
+
+def test_sparse_and_arrow_category_columns(rng):
+    X = people(rng)[0].cast({"shirt": pl.Categorical}).to_pandas(use_pyarrow_extension_array=True)
+    X["luck"] = pd.arrays.SparseArray(X["luck"].to_numpy(float, na_value=np.nan))
+    filled = GapImputer().fit_transform(X)
+    assert filled.notna().all(axis=None)
+    assert filled["luck"].dtype == float
+
+
+@pytest.mark.parametrize("method", ["gaussian", "pls"])
+def test_a_wild_reading_is_kept_and_reported_but_fills_nothing(rng, method):
+    X = correlated(rng, 300, 5, rank=1)
+    imputer, row = GapImputer(method).fit(X), X[:1].copy()
+    row[0, :2] = np.nan
+    without = imputer.transform(row)
+    row[0, 1] = 1e4
+    with pytest.warns(GapfitWarning, match="1 reading far outside.*'x1'"):
+        assert_array_equal(imputer.transform(row)[0, :2], [without[0, 0], 1e4])
+
+
+def test_replaceability_judges_numbers_and_lets_them_lean_on_levels(rng):
+    X, _ = people(rng, 600)
+    X = X.drop("weight", "tall").to_pandas()
+    table = GapImputer().fit(X[:300]).replaceability(X[300:]).set_index("column")
+    assert table["verdict"].to_dict() == {"height": "rough", "luck": "no better than the mean"}
+    assert table["leans_on"]["height"] == "shirt"
 
 
 def test_an_unknown_method_lists_the_known_ones():

@@ -4,10 +4,12 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from simulated import correlated, hide, people, rmse
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import Ridge
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from gapfit import GapClassifier, GapfitError, GapfitWarning, GapRegressor, read_table
 from gapfit.predict import selection
@@ -101,7 +103,7 @@ def test_a_units_row_is_refused_though_it_has_no_target():
 
 
 def test_copies_of_rows_do_not_flatter_the_comparison(rng):
-    X, y = rng.normal(size=(100, 3)).repeat(4, axis=0), rng.normal(size=100).repeat(4)
+    X, y = rng.integers(0, 1000, (100, 3)).repeat(4, axis=0), rng.normal(size=100).repeat(4)
     assert GapRegressor("trees").fit(X, y).comparison_.scores[0].loss > 0.85 * y.var()
 
 
@@ -144,6 +146,30 @@ def test_labels_come_back_as_they_went_in(y):
 def test_unusable_targets_are_refused_with_the_cause(rng, model, y, message):
     with pytest.raises(GapfitError, match=message):
         model.fit(rng.normal(size=(60, 2)), y)
+
+
+def test_a_strategy_that_the_estimator_cannot_follow_is_left_out_by_name(rng):
+    X = correlated(rng, 400, 3)
+    y, X = X[:, 0], hide(rng, X)
+    tied_to_three = make_pipeline(FunctionTransformer(lambda x: x @ np.eye(3)), Ridge())
+    with pytest.warns(GapfitWarning) as caught:
+        model = GapRegressor(tied_to_three).fit(X, y)
+    assert any("Left out the strategy 'mark'" in str(warning.message) for warning in caught)
+    assert set(model.comparison_.table["strategy"]) == {"mean", "learn", "multiple"}
+
+
+def test_fills_stay_in_the_range_that_the_estimator_accepts(rng):
+    X = np.exp(correlated(rng, 200, 3))
+    logs = make_pipeline(FunctionTransformer(np.log), LogisticRegression())
+    for strategy in ("learn", "multiple"):
+        model = GapClassifier(logs, strategy).fit(gappy := hide(rng, X), X[:, 0] > 1)
+        assert model.score(gappy, X[:, 0] > 1) > 0.8
+
+
+def test_weights_reach_an_estimator_that_takes_any_keywords(rng):
+    y = np.arange(100) % 2
+    model = GapRegressor(VotingRegressor([("ridge", Ridge())]), "mean")
+    assert model.fit(np.ones((100, 1)), y, 1 + 8 * y).predict([[1]]) == pytest.approx(0.9)
 
 
 def test_grid_search_reaches_the_strategy_and_the_estimator(rng):

@@ -5,7 +5,7 @@ import pytest
 from simulated import correlated, hide, people
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold, PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
@@ -89,10 +89,18 @@ def test_time_stops_the_future_from_leaking(rng, spell):
     assert compare(X, y, KNeighborsRegressor(1), "mean", time=spell(days)).scores[0].loss > 5
 
 
-def test_given_positions_still_mean_the_users_rows_when_some_are_set_aside():
-    X, y = np.ones((6, 1)), [np.nan, 1, 1, 4, 1, 9]
+@pytest.mark.parametrize(
+    "cv",
+    [
+        [([0, 1, 2], [3])],
+        [(np.arange(6) < 3, np.arange(6) == 3)],
+        PredefinedSplit([-1, -1, -1, 0, -1, -1]),
+    ],
+)
+def test_given_folds_still_mean_the_users_rows_when_some_are_set_aside(cv):
+    X, y = np.ones((6, 1)), [np.nan, 1, 1, 4, 1, 1]
     with pytest.warns(GapfitWarning, match="1 row with no target"):
-        comparison = compare(X, y, Ridge(), "mean", cv=[([0, 1, 2], [3])])
+        comparison = compare(X, y, Ridge(), "mean", cv=cv)
     assert comparison.scores[0].loss == pytest.approx(9)
 
 
@@ -116,6 +124,8 @@ def test_the_task_is_judged_from_the_target(rng, y, metric):
         ({"strategies": ["magic"]}, "no strategy 'magic'"),
         ({"estimator": "forest"}, "estimator must be"),
         ({"estimator": Ridge}, "estimator must be"),
+        ({"cv": None}, "cv must be a number"),
+        ({"cv": [([0, 1], [1])]}, "other rows to test on"),
         ({"cv": 1}, "at least 2"),
         ({"groups": [1] * 20}, "more groups"),
         ({"groups": [1, 2]}, "groups has 2 values, but X has 20 rows"),

@@ -4,6 +4,7 @@ Run it from the tests folder: python -m store.make_fixtures
 """
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,13 @@ FIXTURES = Path(__file__).with_name("fixtures")
 def answers(model, X):
     if isinstance(model, gapfit.GapImputer):
         return model.transform(X)
+    if isinstance(model, gapfit.PCA | gapfit.PLS):
+        with warnings.catch_warnings(action="ignore", category=gapfit.GapfitWarning):
+            table = model.fill(X) if model.model_.normal is None else model.repair(X)
+            numbers = getattr(model, "predict", model.transform)(X)
+        return table.hstack(
+            pl.DataFrame({f"n{j}": own for j, own in enumerate(numbers.T)})
+        ).fill_nan(None)
     method = "predict_proba" if isinstance(model, gapfit.GapClassifier) else "predict"
     return pl.DataFrame(getattr(model, method)(X))
 
@@ -34,9 +42,16 @@ def models():
     yield "imputer", imputer, X
     wide = pl.DataFrame(hide(rng, correlated(rng, 12, 20)))
     yield "imputer-wide", gapfit.GapImputer().fit(wide), wide
+    yield "imputer-pls", gapfit.GapImputer("pls").fit(X), X
+    sensors = pl.DataFrame(hide(rng, correlated(rng, 60, 8, rank=2), 0.1))
+    yield "pca", gapfit.PCA().fit(sensors), sensors
+    yield "pca-wide", gapfit.PCA(2, method="projection").fit(wide), wide
+    loadings = gapfit.PCA.from_loadings(rng.normal(size=(8, 2)), columns=sensors.columns)
+    yield "pca-loadings", loadings, sensors
+    yield "pls", gapfit.PLS().fit(sensors[:, :6], sensors[:, 6:]), sensors
     yield "regressor-auto", gapfit.GapRegressor("additive").fit(X, y), X
     yield "regressor-constant", gapfit.GapRegressor("linear", "mean").fit(X, 0 * y), X
-    for strategy in STRATEGIES.keys() - {"native"}:
+    for strategy in sorted(STRATEGIES.keys() - {"native"}):
         yield f"regressor-{strategy}", gapfit.GapRegressor("linear", strategy).fit(X, y), X
     noisy = np.where(y + 6 * rng.normal(size=150) > 0, "yes", "no").tolist()
     yield "classifier-native", gapfit.GapClassifier("trees", "native").fit(X[:40], noisy[:40]), X

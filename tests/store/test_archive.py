@@ -43,9 +43,8 @@ def test_every_kind_of_model_comes_back_whole(tmp_path):
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.gapfit")), ids=lambda path: path.stem)
 def test_files_of_every_released_format_give_their_old_answers(path):
     case = json.loads(path.with_suffix(".json").read_text())
-    assert_frame_equal(
-        answers(load(path), pl.DataFrame(case["rows"])), pl.DataFrame(case["answers"])
-    )
+    now = answers(load(path), pl.DataFrame(case["rows"]))
+    assert_frame_equal(now, pl.DataFrame(case["answers"], now.schema))
 
 
 def test_the_fixtures_of_this_format_cover_every_registered_class():
@@ -64,6 +63,11 @@ def test_a_file_holds_no_pickle_no_ids_and_nothing_as_long_as_the_table(rng, tmp
         assert b"secret" not in content
         if name.endswith(".npy"):
             assert max(np.load(io.BytesIO(content), allow_pickle=False).shape) < 100
+
+
+def test_set_output_is_kept(tmp_path):
+    save(GapImputer().set_output(transform="polars").fit([[1.0], [2.0]]), tmp_path / "m.gapfit")
+    assert isinstance(load(tmp_path / "m.gapfit").transform([[np.nan]]), pl.DataFrame)
 
 
 def test_what_cannot_be_saved_is_said_and_nothing_is_written(rng, tmp_path):

@@ -72,7 +72,26 @@ def test_usual_markers_are_gaps_and_are_counted(read):
 
 
 def test_na_among_codes_is_a_code(read):
-    assert read("n,country\n1,ZA\n2,NA\n")["country"].to_list() == ["ZA", "NA"]
+    text = "n,country\n1,ZA\n2,NA\n"
+    with pytest.warns(GapfitWarning, match="'NA' in 'country' was kept"):
+        assert read(text)["country"].to_list() == ["ZA", "NA"]
+    assert read(text, not_missing="NA")["country"].to_list() == ["ZA", "NA"]
+
+
+def test_na_as_r_writes_it_beside_capitals_is_a_gap(read):
+    with pytest.warns(GapfitWarning, match="Read as gaps"):
+        assert read("a,b\nTRUE,YES\nNA,NA\nFALSE,NO\n").row(1) == (None, None)
+
+
+def test_the_separator_of_wide_files_and_of_a_tsv_with_commas(read, rng):
+    wide = pl.DataFrame(rng.normal(size=(30, 650)))
+    assert read(wide.write_csv(separator=";")).shape == (30, 650)
+    assert read("name, first\tv\nDoe, J\t1\n", "t.tsv").rows() == [("Doe, J", 1)]
+
+
+def test_a_first_row_that_looks_like_the_rest_is_pointed_out(read):
+    with pytest.warns(GapfitWarning, match="looks like data"):
+        read("1,male,S,no\n2,male,C,yes\n3,female,S,no\n")
 
 
 def test_declared_markers_for_all_columns_or_for_one(read):
@@ -122,6 +141,7 @@ def test_a_workbook_keeps_every_digit_late_words_and_leading_zeros(tmp_path):
     [
         ("", "t.csv", "is empty"),
         ("a,b,c\n1,2,3\n4,5", "t.csv", "Line 3 .* has 2 cells where the first line has 3"),
+        ("a;b;c\n1;2;3\n2;4\n5;;7\n", "t.csv", "Line 3 .* has 2 cells"),
         ("a,b\n1,2\n3,4,5\n", "t.csv", "Line 3 .* has 3 cells"),
         ('a,b\n1,"2\n3,4\n', "t.csv", "quotation mark"),
         ("1.5,0.2,7\n1,2,3\n", "t.csv", "does not name the columns"),

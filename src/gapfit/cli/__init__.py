@@ -10,6 +10,9 @@ from cyclopts import App, CycloptsError, Parameter
 from gapfit import __version__
 from gapfit.cli.fill import fill
 from gapfit.cli.fit import fit
+from gapfit.cli.monitor import monitor
+from gapfit.cli.pca import pca
+from gapfit.cli.pls import pls
 from gapfit.cli.predict import predict
 from gapfit.cli.printing import tell
 from gapfit.errors import GapfitError, GapfitWarning
@@ -25,6 +28,9 @@ app = App(
 app.command(fit, sort_key=1)
 app.command(predict, sort_key=2)
 app.command(fill, sort_key=3)
+app.command(pca, sort_key=4)
+app.command(pls, sort_key=5)
+app.command(monitor, sort_key=6)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -15,7 +15,7 @@ def fill(
     output: Output,
     model: Path | None = None,
     save: Path | None = None,
-    method: Literal["auto", "gaussian"] | None = None,
+    method: Literal["auto", "gaussian", "pls"] | None = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
@@ -28,13 +28,14 @@ def fill(
     output
         The filled table to write. Its extension picks the format.
     model
-        Fill with this saved model, instead of learning from the table itself.
+        Fill with a model from --save, gapfit pca or gapfit pls, and learn nothing from DATA.
     save
         Also save the model, to fill later tables with.
     method
         How to estimate the gaps. The default is auto.
     """
     from gapfit.impute.imputer import GapImputer
+    from gapfit.latent.estimator import LatentEstimator
     from gapfit.store import archive
     from gapfit.tables.frames import as_table, gap_mask
     from gapfit.tables.outputs import check_destination
@@ -49,7 +50,7 @@ def fill(
         check_destination(save, [*inputs, output])
 
     imputer = archive.load(model) if model else None
-    if imputer is not None and not isinstance(imputer, GapImputer):
+    if imputer is not None and not isinstance(imputer, GapImputer | LatentEstimator):
         raise GapfitError(f"{model} predicts a target and fills nothing: use gapfit predict.")
     source = reading.read(data, imputer)
     if imputer is None:
@@ -62,7 +63,8 @@ def fill(
 
     before, after = gap_mask(as_table(source.table)), gap_mask(as_table(filled))
     used = {column.name for column in imputer.schema_.used}
-    if empty := int(before[:, [name in used for name in filled.columns]].all(axis=1).sum()):
+    known = [name in used for name in filled.columns]
+    if empty := int((before[:, known].all(axis=1) & ~after[:, known].all(axis=1)).sum()):
         warn(f"With nothing to go on, {counted(empty, 'row')} got only the typical values.")
     counts = zip(
         filled.columns, before.sum(axis=0).tolist(), after.sum(axis=0).tolist(), strict=True
@@ -87,7 +89,7 @@ def _describe(summary: dict[str, Any]) -> None:
     say(f"Filled {counted(filled, 'gap')} in {counted(summary['rows'], 'row')}{rest}.")
     if columns:
         rows = ([c["column"], f"{c['filled']:,}", f"{c['left']:,}"] for c in columns)
-        say_table(["column", "filled", "left"], rows, text_columns=1)
+        say_table(["column", "filled", "left"], rows, alignment="<>>")
     say(f"Wrote the table to {summary['output']}.")
     if summary["model"]:
         say(f"Saved the model to {summary['model']}.")

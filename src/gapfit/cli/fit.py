@@ -1,14 +1,20 @@
 """gapfit fit."""
 
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from gapfit.cli.options import Columns, Json, Output, Reading, check_columns
-from gapfit.cli.printing import progress_bar, say, say_json, say_table
+from gapfit.cli.options import Columns, Json, Output, Reading, Use, pick_inputs
+from gapfit.cli.printing import (
+    progress_bar,
+    say,
+    say_json,
+    say_set_aside,
+    say_table,
+    set_aside_unwarned,
+)
 from gapfit.errors import GapfitError, counted, listed
 
 if TYPE_CHECKING:
@@ -41,7 +47,7 @@ def fit(
     strategy: Literal["auto", "mean", "learn", "mark", "pattern", "native", "multiple"] = "auto",
     task: Literal["classification", "regression"] | None = None,
     drop: Columns = (),
-    use: Columns = (),
+    use: Use = (),
     group: Column = None,
     time: Column = None,
     json: Json = False,
@@ -63,8 +69,6 @@ def fit(
         Whether the target is classes or a number. The default is judged from its values.
     drop
         A column to leave out. May be repeated.
-    use
-        A column to use, though it looks like a row number. May be repeated.
     group
         A column whose rows with one value are held out together, such as a patient's id.
     time
@@ -75,30 +79,24 @@ def fit(
     from gapfit.predict.targets import likely_task
     from gapfit.store.archive import save
     from gapfit.tables.cells import gaps_of
-    from gapfit.tables.columns import counts_rows
+    from gapfit.tables.columns import refuse_numbers_as_text
     from gapfit.tables.frames import as_table
     from gapfit.tables.outputs import check_destination
 
+    if target in (group, time):
+        raise GapfitError(f"The target {target!r} cannot also be --group or --time.")
     check_destination(output, [data])
     frame = reading.read(data).table
     roles = [name for name in (target, group, time, *drop) if name is not None]
-    check_columns([*roles, *use], frame.columns, data)
-    table = as_table(frame, least_rows=1)
-    counters = [
-        name
-        for j, name in enumerate(table.names)
-        if name not in (*roles, *use) and counts_rows(table.cells(j))
-    ]
-    features = frame.drop({*roles, *counters})
-    if not features.columns:
-        raise GapfitError(f"{data} has no column left to predict {target!r} from.")
+    features, counters = pick_inputs(frame, data, roles, use)
 
-    y = table.cells(table.names.index(target))
+    y = as_table(frame).cells(frame.columns.index(target))
+    if task is None:
+        refuse_numbers_as_text(target, y)
     task = task or likely_task(y)
     model = (GapClassifier if task == "classification" else GapRegressor)(strategy=strategy)
     groups, times = (None if name is None else frame[name] for name in (group, time))
-    with progress_bar() as listener, listening(listener), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Set aside")  # The summary says it.
+    with progress_bar() as listener, listening(listener), set_aside_unwarned():
         model.fit(features, frame[target], groups=groups, time=times)
     model.gap_markers_ = reading.markers
     save(model, output)
@@ -112,7 +110,7 @@ def fit(
         "rows_without_target": no_target,
         "columns": [column.name for column in model.schema_.used],
         "columns_with_gaps": [column.name for column in model.schema_.used if column.has_gaps],
-        "set_aside": dict.fromkeys(counters, "row numbers; --use keeps one") | model.set_aside_,
+        "set_aside": counters | model.set_aside_,
         "metric": comparison.metric if comparison else None,
         "comparison": [asdict(score) for score in comparison.scores] if comparison else [],
         "blend": [asdict(ingredient) for ingredient in model.blend_],
@@ -130,8 +128,7 @@ def _describe(summary: dict[str, Any], model: "GapPredictor") -> None:
     rows, columns = counted(summary["rows"], "row"), counted(len(summary["columns"]), "column")
     say(f"Target {summary['target']!r}: {kind}.")
     say(f"Learned from {rows} and {columns}, {len(summary['columns_with_gaps'])} with gaps.")
-    for name, reason in summary["set_aside"].items():
-        say(f"Set aside the column {name!r} ({reason}).")
+    say_set_aside(summary["set_aside"])
     if summary["rows_without_target"]:
         say(f"Set aside {counted(summary['rows_without_target'], 'row')} with no target.")
     if model.comparison_:
@@ -165,5 +162,5 @@ def _show(comparison: "Comparison") -> None:
             ]
             for score in comparison.scores
         ),
-        text_columns=2,
+        alignment="<<>>>>>>",
     )

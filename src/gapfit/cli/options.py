@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,8 @@ from cyclopts import Parameter
 from gapfit.errors import GapfitError, listed
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from gapfit.tables.estimator import TableEstimator
     from gapfit.tables.markers import GapMarkers, Rule
     from gapfit.tables.reading import TableFile
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Json = Annotated[bool, Parameter(help="Print the summary as JSON, for programs.")]
 Columns = Annotated[tuple[str, ...], Parameter(metavar="COL", show_default=False, json_list=False)]
+Use = Annotated[
+    Columns, Parameter(help="A column to use, though it looks like a row number. May be repeated.")
+]
 _Tokens = Annotated[
     tuple[str, ...],
     Parameter(
@@ -72,6 +78,28 @@ def check_columns(wanted: list[str], present: list[str], path: Path) -> None:
             near = get_close_matches(name.lower(), spellings, n=1)
             hint = f"did you mean {spellings[near[0]]!r}?" if near else f"it has {listed(present)}."
             raise GapfitError(f"{path} has no column {name!r}: {hint}")
+
+
+def check_no_clash(kept: list[str], results: list[str]) -> None:
+    if clashes := sorted(set(kept) & set(results)):
+        raise GapfitError(f"The output has its own {listed(clashes)}: rename that input column.")
+
+
+def pick_inputs(
+    frame: "pl.DataFrame", path: Path, taken: Sequence[str], use: Sequence[str]
+) -> tuple["pl.DataFrame", dict[str, str]]:
+    """The columns to learn from: all but those `taken` and row numbers, which are reported."""
+    from gapfit.tables.columns import counts_rows
+    from gapfit.tables.frames import as_table
+
+    check_columns([*taken, *use], frame.columns, path)
+    table = as_table(frame, least_rows=1)
+    left = {name: j for j, name in enumerate(table.names) if name not in taken}
+    counters = [name for name, j in left.items() if name not in use and counts_rows(table.cells(j))]
+    if len(counters) == len(left):
+        raise GapfitError(f"{path} has no column left to learn from.")
+    inputs = frame[:, [j for name, j in left.items() if name not in counters]]
+    return inputs, dict.fromkeys(counters, "row numbers; --use keeps one")
 
 
 def _rule(option: str) -> "Rule":

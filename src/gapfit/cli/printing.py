@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,8 +20,13 @@ def say_json(summary: dict[str, Any]) -> None:
     say(json.dumps(summary))
 
 
-def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
-    """Print aligned columns: text on the left, then numbers. Nothing is cut to fit the screen."""
+def say_set_aside(reasons: dict[str, str]) -> None:
+    for name, reason in reasons.items():
+        say(f"Set aside the column {name!r} ({reason}).")
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> None:
+    """Print columns, each aligned by its < or >. Nothing is cut to fit the screen."""
     from rich.cells import cell_len
 
     lines = [[_printable(cell, sys.stdout.encoding) for cell in row] for row in (header, *rows)]
@@ -29,11 +35,19 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns
     for line in lines:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = (
-            cell + gap if j < text_columns else gap + cell
+            cell + gap if alignment[j] == "<" else gap + cell
             for j, (cell, gap) in enumerate(zip(line, gaps, strict=True))
         )
         say(f"  {'  '.join(cells)}".rstrip())
     say()
+
+
+@contextmanager
+def set_aside_unwarned() -> Iterator[None]:
+    """Hold back the warnings on what a fit sets aside, for a summary that says it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Set aside")
+        yield
 
 
 @contextmanager

@@ -51,6 +51,14 @@ class Layout:
         variables[:, self.codes >= 0] = np.where(marked >= 0, is_level, np.nan)
         return variables
 
+    def variables_of(self, number_columns: Indices) -> Indices:
+        return np.searchsorted(self.sources, number_columns)
+
+    def by_column(self, slopes: Floats) -> Floats:
+        """For each column, the largest size of slope among its variables."""
+        starts = self.variables_of(np.arange(len(self.levels)))
+        return np.maximum.reduceat(np.abs(slopes), starts, axis=1)
+
     def with_numbers(self, x: Floats, variables: Floats) -> Floats:
         """The table with its number columns taken from the variables."""
         if self.is_plain:
@@ -103,6 +111,10 @@ class TableGaussian:
                 rows = gaps[start : start + step]
                 out[rows, column] = self._likeliest(variables[rows], means[rows][:, own], own)
         return out
+
+    def slopes(self, lost: Indices) -> Floats:
+        """For each lost number column, how much its fill leans on every column."""
+        return self.layout.by_column(self.model.slopes(self.layout.variables_of(lost)))
 
     def _likeliest(self, variables: Floats, means: Floats, own: Indices) -> Indices:
         """The code d with the largest P(d) · N(d | the row) / N(d), over one column's indicators.

@@ -1,21 +1,29 @@
 """GapImputer: tables in, filled tables out."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
-from gapfit.errors import GapfitError, listed, warn
+from gapfit.errors import GapfitError, listed
 from gapfit.impute.gaussian import TableGaussian
+from gapfit.impute.pls import TablePLS
+from gapfit.latent.replaceability import Groups, Judge, measured_rsd, single_rsd
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.domains import Domains
-from gapfit.tables.cells import gaps_of
-from gapfit.tables.columns import reasons
+from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import TableEstimator, seed_from
-from gapfit.tables.frames import ArrayTable, FrameTable, Patch, Table, as_table
+from gapfit.tables.frames import as_table
+from gapfit.tables.results import table_of_records
 from gapfit.tables.schema import Schema
 
-METHODS = ("auto", "gaussian")
+METHODS: dict[str, type[TableGaussian | TablePLS]] = {
+    "auto": TableGaussian,
+    "gaussian": TableGaussian,
+    "pls": TablePLS,
+}
 
 
 class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
@@ -23,13 +31,15 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
 
     Numbers get their conditional mean, and text and categories their likeliest level. Columns of
     whole numbers stay whole, and columns that were never negative stay so. Ids, dates, free text
-    and columns with no values are passed through, with a warning if they have gaps.
+    and columns with no values are passed through, with a warning if they have gaps. A reading far
+    outside all that fitting saw is kept, but not used to fill its row, with a warning.
 
     Parameters
     ----------
-    method : {"auto", "gaussian"}, default="auto"
+    method : {"auto", "gaussian", "pls"}, default="auto"
         ``"gaussian"`` fits one joint Gaussian by EM, with shrinkage chosen from the data.
-        ``"auto"`` is the best method available, which is that one.
+        ``"pls"`` replaces each number by a PLS regression on the other columns. ``"auto"`` is the
+        best method available, which is the Gaussian one.
     random_state : int or None, default=0
         Picks the cells that are hidden to choose the shrinkage.
 
@@ -66,46 +76,38 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
             raise GapfitError(f"There is no method {self.method!r}: choose {listed(METHODS)}.")
         schema, x = Schema.learn(as_table(X, least_rows=1))
         rng = np.random.default_rng(seed_from(self.random_state))
-        self.model_ = TableGaussian.fit(x, schema.level_counts, rng)
+        self.model_ = METHODS[self.method].fit(x, schema.level_counts, rng)
         self.domains_ = Domains.of(x)
+        self.reach_ = Bounds.reach_of(x, among=schema.level_counts == 0)
         self.schema_ = schema
         return self
 
     def transform(self, X: Any) -> Any:
         """Exactly the fitted columns, in fitted order, with their gaps filled."""
-        table, positions = self._locate(X)
-        if isinstance(table, FrameTable):
-            table = table.arranged(positions, self.schema_.names)
-        return self._filled(table, list(range(len(positions))))
+        return self._filled(self._encode(X, as_fitted=True))
 
     def fill(self, X: Any) -> Any:
         """X as it is laid out, extra columns included, with the fitted columns' gaps filled."""
-        return self._filled(*self._locate(X))
+        return self._filled(self._encode(X))
 
-    def _locate(self, X: Any) -> tuple[Table, list[int | None]]:
-        check_is_fitted(self, "schema_")
-        table = as_table(X)
-        return table, self.schema_.locate(table, type(self).__name__)
+    def replaceability(self, X: Any, groups: Groups = None) -> Any:
+        """How well each number column of X can be estimated when it is lost.
 
-    def _filled(self, table: Table, positions: list[int | None]) -> Any:
-        schema = self.schema_
-        x = schema.encode(table, positions)
-        filled = self.model_.fill(x)
+        X should be rows that fitting never saw. `PCA.replaceability` describes the table.
+        """
+        encoded = self._encode(X)
+        x, numbers = encoded.x, self.schema_.level_counts == 0
+        together = partial(measured_rsd, lambda rows: self._estimate(rows)[0], x)
+        judge = Judge(single_rsd(together, numbers), together, self.model_.slopes, numbers)
+        return table_of_records(judge.verdicts(self.schema_.used_names, groups), encoded.library)
+
+    def _filled(self, encoded: Encoded) -> Any:
+        filled, wild = self._estimate(encoded.x)
+        encoded.warn_of_wild(wild)
+        encoded.warn_of_unused_gaps()
+        return encoded.with_fills(filled)
+
+    def _estimate(self, x: Floats) -> tuple[Floats, Indices]:
+        filled, wild = self.reach_.fill_without_wild(self.model_.fill, x)
         self.domains_.confine(x, filled)
-        if isinstance(table, ArrayTable) and schema.is_plain(table):
-            is_float = table.array.dtype.kind == "f"
-            return filled.astype(table.array.dtype, copy=False) if is_float else table.array.copy()
-
-        patches = {}
-        for column, position, given, fills in zip(
-            schema.used, schema.of_used(positions), x.T, filled.T, strict=True
-        ):
-            if position is not None and len(rows := np.flatnonzero(np.isnan(given))):
-                patches[position] = Patch(rows, column.decode(fills[rows]))
-        if unfilled := [
-            column
-            for column, position in zip(schema.columns, positions, strict=True)
-            if column.set_aside and position is not None and gaps_of(table.cells(position)).any()
-        ]:
-            warn(f"Gaps that cannot be estimated are left in {reasons(unfilled)}.")
-        return table.patched(patches)
+        return filled, wild

@@ -1,6 +1,7 @@
 """A user's scikit-learn estimator as a learner."""
 
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from gapfit.errors import GapfitError
 from gapfit.learners.base import Learner
@@ -58,13 +58,16 @@ class Wrapped(Learner):
         weights = {}
         if data.weight is not None:
             prefix, last = _last_step(estimator)
-            if not has_fit_parameter(last, "sample_weight"):
+            parameters = signature(last.fit).parameters.values()
+            if not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
                 raise GapfitError(f"{self.name} takes no sample_weight: fit without it.")
             weights[prefix + "sample_weight"] = data.weight
         # A classifier gets the user's own labels, which its class_weight may name.
         y = data.y if data.labels is None else data.labels[data.y]
         estimator.fit(one_hot.spread(data.x, 0.0), y, **weights)
-        return WrappedModel(one_hot, estimator, data.labels)
+        model = WrappedModel(one_hot, estimator, data.labels)
+        model.predict(data.x[:1])  # Some refuse too few rows only now, as nearest neighbours do.
+        return model
 
 
 def _last_step(estimator: Any) -> tuple[str, Any]:

@@ -15,10 +15,11 @@ _MOST_STEPS = 300
 
 @dataclass(frozen=True, eq=False)
 class DenseGaussian:
-    """Rows whose standardised values have this covariance."""
+    """Rows whose standardised values have this covariance. `prior_rows` is its shrinkage."""
 
     scaling: Scaling
     covariance: Floats
+    prior_rows: float = 0.0
 
     @cached_property
     def precision(self) -> Floats:
@@ -48,6 +49,43 @@ class DenseGaussian:
         )
         scale = self.scaling.scale[columns]
         return out * np.outer(scale, scale)
+
+    def leave_one_out(self, x: Floats) -> tuple[Floats, Floats]:
+        """Estimate each cell from its row's other observed cells, in standardised units.
+
+        This gives the residuals, NaN for gaps, and the estimates' error variances.
+        """
+        residuals, variances, p = np.empty(x.shape), np.empty(x.shape), x.shape[1]
+        mean, per_scale = (
+            kernels.operand(a, p) for a in (self.scaling.mean, self.scaling.per_scale)
+        )
+        precision = kernels.operand(self.precision, p, p)
+        over_rows(
+            lambda rows: kernels.leave_one_out_rows(
+                kernels.operand(x[rows]),
+                mean,
+                per_scale,
+                precision,
+                residuals[rows],
+                variances[rows],
+            ),
+            x.shape,
+        )
+        return residuals, variances
+
+    def slopes(self, lost: Indices) -> Floats:
+        """For each lost column, its fill's weight on every other, in standardised units."""
+        rows = self.precision[lost]
+        slopes = np.asarray(-np.linalg.solve(rows[:, lost], rows), dtype=np.float64)
+        slopes[:, lost] = 0.0
+        return slopes
+
+    def marginal(self, columns: slice) -> "DenseGaussian":
+        scaling = self.scaling.of_columns(columns)
+        return DenseGaussian(scaling, self.covariance[columns, columns], self.prior_rows)
+
+    def as_dense(self) -> "DenseGaussian":
+        return self
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Random rows, less the mean."""
@@ -93,7 +131,7 @@ def fit_dense(
         mean = first / n
         scatter = second - n * np.outer(mean, mean)
         covariance = (scatter + prior_rows * np.eye(p)) / (n + prior_rows)
-        previous, model = model, DenseGaussian(Scaling.centring(mean), covariance)
+        previous, model = model, DenseGaussian(Scaling.centring(mean), covariance, prior_rows)
         if _divergence(previous, model) <= tolerance * sampling_error:
             break
     return model

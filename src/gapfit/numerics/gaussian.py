@@ -15,7 +15,7 @@ from gapfit.numerics.threads import one_blas_thread
 
 Gaussian: TypeAlias = DenseGaussian | LowRankGaussian
 
-_MOST_DENSE_COLUMNS = 500
+MOST_DENSE_COLUMNS = 500
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 _LEAST_SHRINKAGE = 1e-8
 _TRIAL_ROWS = 2500
@@ -42,10 +42,22 @@ def fit_gaussian(
         scaling = replace(scaling, scale=np.where(indicators, 0.5, scaling.scale))
     z = scaling.standardise(x)
     trials = _trials(z, np.arange(p) if sources is None else sources, rng)
-    wide = p > min(n, _MOST_DENSE_COLUMNS)
+    wide = p > min(n, MOST_DENSE_COLUMNS)
     with one_blas_thread:
         model = _best_low_rank(z, trials) if wide else _best_dense(z, trials)
     return replace(model, scaling=model.scaling.after(scaling))
+
+
+def refit_gaussian(model: Gaussian, x: Floats) -> Gaussian:
+    """Fit to other rows, such as a fold's, with the model's own scales and shrinkage or rank."""
+    z = model.scaling.standardise(x)
+    fitted: Gaussian
+    if isinstance(model, DenseGaussian):
+        start = replace(model, scaling=Scaling.centring(np.zeros(x.shape[1])))
+        fitted = fit_dense(z, model.prior_rows, start, tolerance=1e-3)
+    else:
+        fitted = fit_low_rank(z, min(model.rank, len(z) // 2), tolerance=1e-2)
+    return replace(fitted, scaling=fitted.scaling.after(model.scaling))
 
 
 def draw(model: Gaussian, x: Floats, deviations: Floats) -> Floats:

@@ -13,9 +13,11 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.arrays import Floats, Indices, Mask
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LEAST_PIVOT = 1e-13
 
 
 def _compiled(*fastmath: str) -> Callable[[Function], Function]:
@@ -57,14 +59,15 @@ def _row_times(matrix: Floats, row: int, vector: Floats) -> float:
 def _factorise(a: Floats, k: int) -> None:
     """Overwrite the lower triangle of a[:k, :k] with its Cholesky factor L.
 
-    The diagonal holds 1 / L_ii, which spares the substitutions their divisions.
+    The diagonal holds 1 / L_ii, which spares the substitutions their divisions. A floor on L_ii²
+    keeps a singular direction from spoiling the others.
     """
     for i in range(k):
         for j in range(i + 1):
             rest = a[i, j]
             for m in range(j):
                 rest -= a[i, m] * a[j, m]
-            a[i, j] = 1.0 / np.sqrt(rest) if i == j else rest * a[j, j]
+            a[i, j] = 1.0 / np.sqrt(max(rest, _LEAST_PIVOT)) if i == j else rest * a[j, j]
 
 
 @_compiled("contract")
@@ -126,6 +129,15 @@ def _factorise_block(r: Floats, gaps: Indices, k: int, factor: Floats) -> None:
 
 
 @_compiled()
+def _solve_gaps(r: Floats, z: Floats, gaps: Indices, k: int, factor: Floats, out: Floats) -> None:
+    """Write −R_bb⁻¹ R_bg z_g to `out`, given zeros in z's gaps. R_bb's factor is left behind."""
+    for a in range(k):
+        out[a] = -_row_times(r, gaps[a], z)
+    _factorise_block(r, gaps, k, factor)
+    _substitute(factor, k, out)
+
+
+@_compiled()
 def fill_rows(
     x: Floats, mean: Floats, scale: Floats, per_scale: Floats, r: Floats, out: Floats, total: Floats
 ) -> None:
@@ -143,10 +155,7 @@ def fill_rows(
         if k == 0:
             continue
         _standardise(x, i, mean, per_scale, z)
-        for a in range(k):
-            solution[a] = -_row_times(r, gaps[a], z)
-        _factorise_block(r, gaps, k, factor)
-        _substitute(factor, k, solution)
+        _solve_gaps(r, z, gaps, k, factor, solution)
         for a in range(k):
             out[i, gaps[a]] = mean[gaps[a]] + scale[gaps[a]] * solution[a]
         if total.size:
@@ -238,8 +247,188 @@ def fill_from_scores(
 @_compiled()
 def confine_fills(x: Floats, lower: Floats, upper: Floats, whole: Floats, out: Floats) -> None:
     """Where x has a gap, bring `out` within the column's bounds, rounded if `whole` is not zero."""
+    gaps = np.empty(x.shape[1], np.intp)
     for i in range(len(x)):
-        for j in range(x.shape[1]):
+        for a in range(_find_gaps(x, i, gaps)):
+            j = gaps[a]
             fill = min(max(out[i, j], lower[j]), upper[j])
-            fill = np.rint(fill) + 0.0 if whole[j] else fill  # Adding zero clears the sign of −0.
-            out[i, j] = fill if np.isnan(x[i, j]) else out[i, j]
+            out[i, j] = np.rint(fill) + 0.0 if whole[j] else fill  # Adding 0 clears the sign of −0.
+
+
+@_compiled()
+def flag_rows_outside(x: Floats, lower: Floats, upper: Floats, out: Mask) -> None:
+    """Mark the rows that have a value beyond its column's bounds."""
+    for i in range(len(x)):
+        count = 0
+        for j in range(x.shape[1]):
+            count += (x[i, j] < lower[j]) | (x[i, j] > upper[j])
+        out[i] = count > 0
+
+
+@_compiled("contract")
+def leave_one_out_rows(
+    x: Floats, mean: Floats, per_scale: Floats, r: Floats, residuals: Floats, variances: Floats
+) -> None:
+    """Estimate each cell from the row's other observed ones, in standardised units.
+
+    With x the filled row and d_j = R_jj − R_jb R_bb⁻¹ R_bj, an observed cell's residual is
+    (Rx)_j / d_j and its variance 1 / d_j. A gap has no residual, and its variance is in R_bb⁻¹.
+    """
+    n, p = x.shape
+    gaps, z, solution, d = np.empty(p, np.intp), np.empty(p), np.empty(p), np.empty(p)
+    factor, inverse, halfway = np.empty((p, p)), np.empty((p, p)), np.empty((p, p))
+    for i in range(n):
+        k = _find_gaps(x, i, gaps)
+        _standardise(x, i, mean, per_scale, z)
+        _solve_gaps(r, z, gaps, k, factor, solution)
+        for j in range(p):
+            d[j] = r[j, j]
+        for a in range(k):  # Row a of L⁻¹ R_b, by forward substitution.
+            z[gaps[a]] = solution[a]
+            for j in range(p):
+                halfway[a, j] = r[gaps[a], j]
+            for b in range(a):
+                for j in range(p):
+                    halfway[a, j] -= factor[a, b] * halfway[b, j]
+            for j in range(p):
+                halfway[a, j] *= factor[a, a]
+                d[j] -= halfway[a, j] ** 2
+        for j in range(p):
+            variances[i, j] = 1.0 / max(d[j], _LEAST_PIVOT)
+            residuals[i, j] = _row_times(r, j, z) * variances[i, j]
+        _invert(factor, k, inverse)
+        for a in range(k):
+            residuals[i, gaps[a]], variances[i, gaps[a]] = np.nan, inverse[a, a]
+
+
+@_compiled("contract")
+def project_rows(
+    x: Floats, mean: Floats, per_scale: Floats, axes: Floats, scores: Floats, pivots: Floats
+) -> None:
+    """Write the scores that fit each row's observed cells best. P = `axes`ᵀ is orthonormal.
+
+    With R = I − PPᵀ, solving for x_b by R_bb equals solving for t by P_gᵀP_g, so the smaller system
+    is used. Its least pivot, which is zero if it is singular, goes to `pivots`.
+    """
+    (n, p), rank = x.shape, len(axes)
+    gaps, z, solution = np.empty(p, np.intp), np.empty(p), np.empty(rank)
+    factor, loadings = np.empty((rank, rank)), np.ascontiguousarray(axes.T)
+    for i in range(n):
+        k, t = _find_gaps(x, i, gaps), scores[i]
+        _standardise(x, i, mean, per_scale, z)
+        for c in range(rank):
+            t[c] = _row_times(axes, c, z)
+        size = min(k, rank)
+        for a in range(size):
+            for b in range(size):
+                factor[a, b] = a == b
+        if k <= rank:
+            for a in range(k):
+                solution[a] = _row_times(loadings, gaps[a], t)
+                for b in range(a + 1):
+                    factor[a, b] -= _row_times(loadings, gaps[a], loadings[gaps[b]])
+            _factorise(factor, k)
+            _substitute(factor, k, solution)
+            for a in range(k):
+                for c in range(rank):
+                    t[c] += solution[a] * loadings[gaps[a], c]
+        else:
+            for a in range(k):
+                _add_outer(factor, loadings, gaps[a], -1.0)
+            _factorise(factor, rank)
+            _substitute(factor, rank, t)
+        largest = 1.0
+        for a in range(size):
+            largest = max(largest, factor[a, a])
+        pivots[i] = 1.0 / (largest * largest)
+
+
+@_compiled("contract")
+def _multiply(left: Floats, right: Floats, k: int, out: Floats) -> None:
+    """Write left @ right to `out`, on the leading k×k blocks. Each needs three spare columns.
+
+    Blocks this small are too short for the compiler's own vector loops, so four sums run at once.
+    """
+    for a in range(k):
+        for quad in range((k + 3) // 4):
+            b, first, second, third, fourth = np.uintp(4 * quad), 0.0, 0.0, 0.0, 0.0
+            c, d, e = b + np.uintp(1), b + np.uintp(2), b + np.uintp(3)
+            for m in range(k):
+                weight = left[a, m]
+                first, second = first + weight * right[m, b], second + weight * right[m, c]
+                third, fourth = third + weight * right[m, d], fourth + weight * right[m, e]
+            out[a, b], out[a, c], out[a, d], out[a, e] = first, second, third, fourth
+
+
+@_compiled("reassoc", "contract")
+def _trace_of_product(left: Floats, right: Floats, k: int) -> float:
+    total = 0.0
+    for a in range(k):
+        for b in range(k):
+            total += left[a, b] * right[b, a]
+    return total
+
+
+@_compiled()
+def _gather(matrix: Floats, places: Indices, k: int, out: Floats) -> None:
+    for a in range(k):
+        for b in range(k):
+            out[a, b] = matrix[np.uintp(places[a]), np.uintp(places[b])]
+
+
+@_compiled()
+def _sandwich(
+    r: Floats, rsr: Floats, gaps: Indices, k: int, work: Floats, inverse: Floats, out: Floats
+) -> None:
+    """Write R_bb⁻¹, and the covariance of the fill's error, R_bb⁻¹ (RΣR)_bb R_bb⁻¹."""
+    _factorise_block(r, gaps, k, work)
+    _invert(work, k, inverse)
+    _gather(rsr, gaps, k, out)
+    _multiply(inverse, out, k, work)
+    _multiply(work, inverse, k, out)
+
+
+@_compiled()
+def error_rows(x: Floats, r: Floats, rsr: Floats, out: Floats) -> None:
+    """Write the variance of each gap's error, for rows of covariance Σ: infinite if singular."""
+    n, p = x.shape
+    gaps = np.empty(p, np.intp)
+    work, inverse, error = np.zeros((p, p + 3)), np.zeros((p, p + 3)), np.zeros((p, p + 3))
+    for i in range(n):
+        k = _find_gaps(x, i, gaps)
+        _sandwich(r, rsr, gaps, k, work, inverse, error)
+        for a in range(k):
+            out[i, gaps[a]] = max(error[a, a], 0.0) if inverse[a, a] < 1e8 else np.inf
+
+
+@_compiled()
+def trace_rows(x: Floats, r: Floats, rsr: Floats, grams: Floats, out: Floats) -> None:
+    """Add to out[row, s] how its gaps change tr((M_s Σ)^q), for q = 1, 2, 3.
+
+    A filled row's covariance is Σ + Z J Zᵀ. Z holds the gaps' columns of I and of ΣR, and J is
+    [[the error's covariance, −R_bb⁻¹], [−R_bb⁻¹, 0]].
+    grams[s, q − 1] is [I ΣR]ᵀ M(ΣM)^(q−1) [I ΣR].
+    """
+    n, p = x.shape
+    places, space = np.empty(2 * p, np.intp), np.zeros((5, 2 * p, 2 * p + 3))
+    j, gram, first, second, square = space[0], space[1], space[2], space[3], space[4]
+    for i in range(n):
+        k = _find_gaps(x, i, places)
+        _sandwich(r, rsr, places, k, first, second, j)
+        for a in range(k):
+            places[k + a] = p + places[a]
+            for b in range(k):
+                j[a, k + b] = j[k + a, b] = -second[a, b]
+                j[k + a, k + b] = 0.0
+        m = 2 * k
+        for s in range(len(grams)):
+            _gather(grams[s, 0], places, m, gram)
+            out[i, s, 0] += _trace_of_product(j, gram, m)
+            _multiply(j, gram, m, first)
+            _gather(grams[s, 1], places, m, gram)
+            out[i, s, 1] += 2 * _trace_of_product(j, gram, m) + _trace_of_product(first, first, m)
+            _multiply(j, gram, m, second)
+            _multiply(first, first, m, square)
+            _gather(grams[s, 2], places, m, gram)
+            mixed = _trace_of_product(j, gram, m) + _trace_of_product(first, second, m)
+            out[i, s, 2] += 3 * mixed + _trace_of_product(first, square, m)

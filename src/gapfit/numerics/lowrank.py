@@ -7,6 +7,7 @@ import numpy as np
 
 from gapfit.numerics import kernels
 from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import over_rows
 
@@ -49,6 +50,37 @@ class LowRankGaussian:
         out: Floats = loadings @ covariances @ loadings.T + np.diag(self.noise[columns])
         scale = np.isnan(x[:, columns]) * self.scaling.scale[columns]
         return out * scale[:, :, None] * scale[:, None, :]
+
+    def leave_one_out(self, x: Floats) -> tuple[Floats, Floats]:
+        """Estimate each cell from its row's other observed cells, in standardised units.
+
+        This gives the residuals, NaN for gaps, and the estimates' error variances.
+        """
+        scores, covariances = self.scores(x, with_covariances=True)
+        common = np.empty(x.shape)  # The variance of W t, given the row.
+        step = 1 + (1 << 22) // (self.loadings.size + 1)
+        for start in range(0, len(x), step):
+            spread = self.loadings @ covariances[start : start + step]
+            common[start : start + step] = np.einsum("npa,pa->np", spread, self.loadings)
+        unexplained = np.maximum(1 - common / self.noise, 1e-13)  # One less the cell's leverage.
+        residuals = (self.scaling.standardise(x) - scores @ self.loadings.T) / unexplained
+        return residuals, np.where(np.isnan(x), self.noise + common, self.noise / unexplained)
+
+    def slopes(self, lost: Indices) -> Floats:
+        """For each lost column, its fill's weight on every other, in standardised units."""
+        own = self.loadings[lost]
+        information = self._information - (own.T / self.noise[lost]) @ own
+        slopes: Floats = np.linalg.solve(information, own.T).T @ self.loadings.T / self.noise
+        slopes[:, lost] = 0.0
+        return slopes
+
+    def marginal(self, columns: slice) -> "LowRankGaussian":
+        scaling = self.scaling.of_columns(columns)
+        return LowRankGaussian(scaling, self.loadings[columns], self.noise[columns])
+
+    def as_dense(self) -> DenseGaussian:
+        """The same with a full matrix, for a table that is narrow enough to afford one."""
+        return DenseGaussian(self.scaling, self.loadings @ self.loadings.T + np.diag(self.noise))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Random rows, less the mean."""

@@ -44,6 +44,9 @@ class Scaling:
         z *= self.per_scale
         return z
 
+    def of_columns(self, columns: slice) -> "Scaling":
+        return Scaling(self.mean[columns], self.scale[columns])
+
     def after(self, inner: "Scaling") -> "Scaling":
         """The one scaling that standardises as `inner` does, and then as this one."""
         return Scaling(inner.mean + inner.scale * self.mean, inner.scale * self.scale)

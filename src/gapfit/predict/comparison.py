@@ -1,12 +1,10 @@
 """Which way of handling gaps predicts best."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from importlib.util import find_spec
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from sklearn.base import is_classifier
 
@@ -18,6 +16,7 @@ from gapfit.predict.crossfit import OutOfFold, crossfit
 from gapfit.predict.problem import Problem, pose
 from gapfit.predict.targets import Task
 from gapfit.tables.estimator import seed_from
+from gapfit.tables.results import table_of_records
 
 _TIME_BLOCKS = 30
 
@@ -60,11 +59,7 @@ class Comparison:
 
     @property
     def table(self) -> Any:
-        kinds = {str: nw.String, bool: nw.Boolean}
-        schema = {field.name: kinds.get(field.type, nw.Float64)() for field in fields(Score)}  # type: ignore[arg-type]
-        columns = {name: [getattr(score, name) for score in self.scores] for name in schema}
-        library: Any = self.library if find_spec(self.library) else "polars"
-        return nw.from_dict(columns, schema, backend=library).to_native()
+        return table_of_records(self.scores, self.library)
 
     def __repr__(self) -> str:
         import polars as pl
@@ -136,7 +131,7 @@ def compare(
     elif time is not None:
         raise GapfitError("Give either time or a splitter as cv, since each decides the folds.")
     else:
-        splits = _given_folds(problem, cv)
+        splits = _given_folds(problem, X, y, groups, cv)
     names = [strategies] if isinstance(strategies, str) else strategies
     tried = candidates(estimator, names, problem.data, seed)
     return summarise(problem, crossfit(problem.data, tried, splits))
@@ -150,15 +145,21 @@ def own_folds(problem: Problem, count: int, seed: int) -> list[Split]:
     return splits
 
 
-def _given_folds(problem: Problem, cv: Any) -> list[Split]:
-    data = problem.data
+def _given_folds(problem: Problem, X: Any, y: Any, groups: Any, cv: Any) -> list[Split]:
+    """Folds of the user's table, less the rows that have been set aside."""
+    positions = np.arange(len(y))
     if hasattr(cv, "split"):
-        return list(cv.split(data.x, data.y, data.groups))
-    # These are positions in the user's table, from which rows may have been set aside.
-    return [
-        (np.flatnonzero(np.isin(problem.rows, train)), np.flatnonzero(np.isin(problem.rows, test)))
-        for train, test in cv
-    ]
+        # A splitter that stratifies cannot take a missing target.
+        targets = np.zeros(len(y), problem.data.y.dtype)
+        targets[problem.rows] = problem.data.y
+        cv = cv.split(X, targets, groups)
+    try:
+        sides = [[np.isin(problem.rows, positions[side]) for side in (a, b)] for a, b in cv]
+    except (IndexError, TypeError, ValueError) as error:
+        raise GapfitError(f"cv must be a number, a splitter, or pairs of rows: {error}.") from error
+    if not sides or any(not a.any() or not b.any() or (a & b).any() for a, b in sides):
+        raise GapfitError("Each fold in cv needs rows to train on, and other rows to test on.")
+    return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in sides]
 
 
 def summarise(problem: Problem, tested: OutOfFold) -> Comparison:

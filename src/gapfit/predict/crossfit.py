@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gapfit.errors import GapfitError, warn
 from gapfit.learners import losses
 from gapfit.learners.examples import Examples
 from gapfit.learners.folds import Split
@@ -51,30 +52,43 @@ def crossfit(data: Examples, candidates: Sequence[Candidate], splits: list[Split
     """Fit and test every candidate on every split. All filling is learned inside the split."""
     # With no missing numbers the strategies coincide, so one fit stands for them all.
     stand_ins = candidates if data.gaps.any() else [replace(c, strategy="mean") for c in candidates]
-    distinct = {(c.strategy, c.learner.name): c for c in stand_ins}
+    keys = [(candidate.strategy, candidate.learner.name) for candidate in stand_ins]
+    distinct, learner = dict(zip(keys, stand_ins, strict=True)), candidates[0].learner
     step = progress.begin("Comparing strategies", len(splits) * len(distinct))
 
-    def run(split: Split) -> list[tuple[Floats, float]]:
-        training, results = Training(data.take(split[0]), candidates[0].learner.seed), {}
+    failures: dict[tuple[str, str], ValueError] = {}
+
+    def run(split: Split) -> dict[tuple[str, str], tuple[Floats, float]]:
+        training, results = Training(data.take(split[0]), learner.seed), {}
         for key, candidate in distinct.items():
             start = perf_counter() + training.seconds_saved
-            predicted = candidate.fit(training, draft=True).predict(data.x[split[1]])
-            results[key] = predicted, perf_counter() + training.seconds_saved - start
+            try:
+                predicted = candidate.fit(training, draft=True).predict(data.x[split[1]])
+                if not np.isfinite(predicted).all():
+                    raise GapfitError(f"{candidate.learner.name} predicts NaN or an infinity.")
+                results[key] = predicted, perf_counter() + training.seconds_saved - start
+            except ValueError as error:
+                if not isinstance(learner, Wrapped):
+                    raise
+                failures[key] = error  # Such as an estimator that is tied to its columns' number.
             step()
-        return [results[c.strategy, c.learner.name] for c in stand_ins]
+        return results
 
-    learner = candidates[0].learner
     if isinstance(learner, Wrapped):
         # A user's estimator has threads of its own, and may draw on a global random state.
         by_fold = [run(split) for split in splits]
     else:
         with one_blas_thread:
             by_fold = in_threads(run, splits)
-    by_candidate = list(zip(*by_fold, strict=True))
+    if len(failures) == len(distinct):
+        raise next(iter(failures.values()))
+    for (strategy, name), error in failures.items():
+        warn(f"Left out the strategy {strategy!r}, under which {name} fails: {error}")
+    by_candidate = [[fold[key] for fold in by_fold] for key in keys if key not in failures]
     rows = np.concatenate([test for _, test in splits])
     votes = isinstance(learner, Wrapped) and not hasattr(learner.estimator, "predict_proba")
     return OutOfFold(
-        candidates,
+        [c for c, key in zip(candidates, keys, strict=True) if key not in failures],
         [np.concatenate([predicted for predicted, _ in results]) for results in by_candidate],
         [sum(seconds for _, seconds in results) for results in by_candidate],
         rows,

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from gapfit.numerics.arrays import Floats
 from gapfit.numerics.threads import in_threads, one_blas_thread
@@ -16,7 +15,6 @@ from gapfit.predict.problem import pose, with_missing_levels
 from gapfit.predict.selection import select
 from gapfit.predict.targets import Task
 from gapfit.tables.estimator import TableEstimator, seed_from
-from gapfit.tables.frames import as_table
 
 _ROWS_AT_ONCE = 8192
 
@@ -63,9 +61,7 @@ class GapPredictor(TableEstimator):
         return self
 
     def _predict(self, X: Any) -> Floats:
-        check_is_fitted(self, "schema_")
-        table, schema = as_table(X), self.schema_
-        x = schema.encode(table, schema.locate(table, type(self).__name__))
+        x, schema = self._encode(X).x, self.schema_
         if len(x) == 0:
             return np.empty((0, len(getattr(self, "classes_", [None]))))
 

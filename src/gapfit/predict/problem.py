@@ -13,8 +13,9 @@ from gapfit.numerics.patterns import distinct_rows
 from gapfit.predict import targets
 from gapfit.predict.targets import Task
 from gapfit.tables.cells import cells_of, gaps_of
-from gapfit.tables.columns import UNSEEN, reasons
-from gapfit.tables.frames import as_table, result_library
+from gapfit.tables.columns import UNSEEN, reasons, refuse_numbers_as_text
+from gapfit.tables.frames import as_table
+from gapfit.tables.results import result_library
 from gapfit.tables.schema import Schema
 
 
@@ -40,16 +41,15 @@ class Problem:
     def with_copies_merged(self) -> "Problem":
         """One weighted row for each set of exact copies, in an order that the values decide.
 
-        A copy in a test fold rewards remembering its twin in training. Rows of levels and counts
-        coincide by chance, though, so this is done only where measurements tell the rows apart.
+        A copy in a test fold rewards remembering its twin in training. Rows of few values
+        coincide by chance, though, so this is done only where two columns each tell most apart.
         """
         data = self.data
         if data.groups is not None or data.time is not None:
             return self
         firsts, places = distinct_rows(np.column_stack([data.x, data.y]))
         measured = (
-            (values % 1 > 0).any() and 2 * len(np.unique(values)) > max(len(firsts), 10)
-            for values in data.x[firsts].T
+            2 * len(np.unique(values)) > max(len(firsts), 10) for values in data.x[firsts].T
         )
         if sum(islice(filter(None, measured), 2)) < 2:
             return self
@@ -68,6 +68,8 @@ def pose(
     count = len(table)
     y = targets.flat(y, "y", count)
     cells = cells_of(y)
+    if task is None:
+        refuse_numbers_as_text("y", cells)
     keep = ~gaps_of(cells)
     if not keep.any():
         raise GapfitError("The target is missing (NaN) in every row.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapfit.impute.gaussian import TableGaussian
 from gapfit.learners.examples import Examples
+from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.scaling import Scaling
 
 
@@ -17,6 +18,8 @@ class Training:
         self.seed = seed
         # NaN leaves an unknown level as it is.
         self.means = np.where(data.levels == 0, Scaling.of(data.x, data.weight).mean, np.nan)
+        # Fills stay in this range, since an estimator may take logs or refuse negative values.
+        self.range = Bounds.range_of(data.x)
         self.seconds_saved = 0.0
         self._gaussian: TableGaussian | None = None
         self._gaussian_seconds = 0.0

@@ -6,14 +6,21 @@ of them needs a new format version and a migration.
 
 from gapfit.impute.gaussian import Layout, TableGaussian
 from gapfit.impute.imputer import GapImputer
+from gapfit.impute.pls import TablePLS
+from gapfit.latent.calibration import Calibration
+from gapfit.latent.model import LatentModel, Normal
+from gapfit.latent.pca import PCA
+from gapfit.latent.pls import PLS, Response
 from gapfit.learners.additive import AdditiveModel, Ramps
 from gapfit.learners.base import Average, Constant, SomeClasses
 from gapfit.learners.linear import LinearModel
 from gapfit.learners.onehot import OneHot
 from gapfit.learners.trees import TreeModel
+from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.domains import Domains
 from gapfit.numerics.lowrank import LowRankGaussian
+from gapfit.numerics.plane import Plane
 from gapfit.numerics.scaling import Scaling
 from gapfit.predict.comparison import Comparison, Score
 from gapfit.predict.estimators import GapClassifier, GapRegressor
@@ -31,13 +38,17 @@ ESTIMATORS: dict[str, type] = {
     "GapClassifier": GapClassifier,
     "GapImputer": GapImputer,
     "GapRegressor": GapRegressor,
+    "PCA": PCA,
+    "PLS": PLS,
 }
 """Their state is their parameters and their fitted attributes."""
 
 PARTS: dict[str, type] = {
     "additive": AdditiveModel,
     "average": Average,
+    "bounds": Bounds,
     "by_pattern": ByPattern,
+    "calibration": Calibration,
     "column": Column,
     "comparison": Comparison,
     "constant": Constant,
@@ -45,6 +56,7 @@ PARTS: dict[str, type] = {
     "domains": Domains,
     "gap_markers": GapMarkers,
     "ingredient": Ingredient,
+    "latent": LatentModel,
     "layout": Layout,
     "learn_filled": LearnFilled,
     "learned_fill": LearnedFill,
@@ -53,13 +65,17 @@ PARTS: dict[str, type] = {
     "marked": Marked,
     "mean_filled": MeanFilled,
     "multiply_filled": MultiplyFilled,
+    "normal": Normal,
     "one_hot": OneHot,
+    "plane": Plane,
     "ramps": Ramps,
+    "response": Response,
     "scaling": Scaling,
     "schema": Schema,
     "score": Score,
     "some_classes": SomeClasses,
     "table_gaussian": TableGaussian,
+    "table_pls": TablePLS,
     "trees": TreeModel,
 }
 """Frozen dataclasses, whose state is their fields."""

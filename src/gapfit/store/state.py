@@ -12,6 +12,7 @@ from gapfit.learners.trees import Booster
 from gapfit.store.registry import ESTIMATORS, PARTS
 
 _NAMES = {kind: name for name, kind in (ESTIMATORS | PARTS).items()}
+_OUTPUT_SETTING = "_sklearn_output_config"  # Where set_output keeps its choice.
 
 
 class Packer:
@@ -28,6 +29,8 @@ class Packer:
             return value
         if isinstance(value, tuple):
             return [self.pack(item) for item in value]
+        if isinstance(value, dict):
+            return {"mapping": self._pack_all(value)}
         if isinstance(value, np.ndarray):
             return self._pack_array(value)
         if isinstance(value, Booster):
@@ -72,6 +75,8 @@ def unpack(packed: Any, read: Callable[[str], bytes]) -> Any:
             return tuple(unpack(item, read) for item in packed)
         case {"array": member}:
             return np.lib.format.read_array(io.BytesIO(read(member)), allow_pickle=False)
+        case {"mapping": items}:
+            return unpack_all(items)
         case {"objects": items}:
             return np.array(items, dtype=object)
         case {"booster": member}:
@@ -90,4 +95,4 @@ def unpack(packed: Any, read: Callable[[str], bytes]) -> Any:
 
 
 def _is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
+    return name == _OUTPUT_SETTING or (name.endswith("_") and not name.startswith("_"))

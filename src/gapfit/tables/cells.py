@@ -69,7 +69,9 @@ def labels_of(cells: Cells) -> Labels:
 def pandas_categorical(series: nw.Series[Any]) -> Any:
     """The pandas.Categorical behind a series, if any. Its levels need not be text."""
     if series.implementation.is_pandas() and series.dtype in (nw.Categorical, nw.Enum):
-        return series.to_native().astype("category").array
+        native = series.to_native()
+        is_own = hasattr(native.dtype, "categories")  # Otherwise it is Arrow's dictionary.
+        return native.array if is_own else native.astype(object).astype("category").array
     return None
 
 

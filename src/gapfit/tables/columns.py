@@ -19,7 +19,10 @@ IDENTIFIERS = "ids or free text"
 
 _FEWEST_IDS = 20
 _WORDS_IN_FREE_TEXT = 8
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|index|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: \d+$")
+_ID_NAME = re.compile(
+    r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^(?i:index)$|^Unnamed: \d+$"
+)
+_STORED_INDEX = re.compile(r"__index_level_\d+__")  # What pandas leaves in a Parquet file.
 _WRITTEN_NUMBER = re.compile(
     r"[<>≤≥~(]?=? ?[-+−]?[$€£]?(\d+([\s,.'’]\d{3})*([.,]\d+)?|[.,]\d+)([eE][-+]?\d+)?"
     r"(\s?[%€)-]|\s\S{1,5})?"
@@ -66,6 +69,8 @@ def describe(name: str, cells: Cells) -> Column:
     gaps = gaps_of(cells)
     if gaps.all():
         return Column(name, has_gaps=True, set_aside="no values")
+    if _STORED_INDEX.fullmatch(name):
+        return Column(name, set_aside=IDENTIFIERS)
     refuse_numbers_as_text(name, cells)
     reason = _why_not_labels(name, cells) if isinstance(cells, Labels) else _why_not(name, cells)
     if reason or not isinstance(cells, Labels):
@@ -133,7 +138,7 @@ def refuse_numbers_as_text(name: str, cells: Cells) -> None:
     if odd and (len(written) > 10 or has_fractions):
         raise GapfitError(
             f"Column {name!r} looks like numbers but holds {listed(odd, 3)}: write them as plain "
-            "numbers, declare them missing, or drop the column."
+            "numbers, declare them missing, or leave the column out."
         )
     if len(written) > 10:
         raise GapfitError(

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
+from gapfit.tables.encoded import Encoded
+from gapfit.tables.frames import FrameTable, as_table
 from gapfit.tables.markers import GapMarkers
 from gapfit.tables.schema import Schema
 
@@ -36,6 +39,15 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def set_aside_(self) -> dict[str, str]:
         return self.schema_.set_aside
+
+    def _encode(self, X: Any, as_fitted: bool = False) -> Encoded:
+        """Match X to the fitted columns. `as_fitted` also gives a frame their layout."""
+        check_is_fitted(self, "schema_")
+        table, schema = as_table(X), self.schema_
+        positions = schema.locate(table, type(self).__name__)
+        if as_fitted and isinstance(table, FrameTable):
+            table, positions = table.arranged(positions, schema.names), list(range(len(positions)))
+        return Encoded(schema, table, positions, schema.encode(table, positions))
 
 
 def seed_from(random_state: Any) -> int:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -77,15 +78,22 @@ def read_delimited(path: Path) -> tuple[pl.DataFrame, Dialect]:
         raise GapfitError(f"{path} is not a text table: save it as UTF-8 CSV, Parquet or xlsx.")
     if not text:
         return pl.DataFrame(), Dialect()
-    head = io.StringIO(text[: 1 << 15], newline="").readlines()[:20]
-    try:
-        separator = csv.Sniffer().sniff("".join(head), delimiters=",;\t|").delimiter
-    except csv.Error:  # One column has no separator.
-        separator = Dialect.usual_for(path).separator
+    lines = io.StringIO(text[: 1 << 16], newline="").readlines()
+    head = lines[:-1][:20] or lines  # The last line may have been cut short.
     line_end = head[0][len(head[0].rstrip("\r\n")) :] or "\n"
+    separator = find_separator(head, Dialect.usual_for(path).separator)
     has_mark = decoded.encoding == "utf_8" and decoded.bom
     dialect = Dialect(separator, line_end, "utf_8_sig" if has_mark else decoded.encoding)
     return _split(path, text, dialect), dialect
+
+
+def find_separator(head: list[str], usual: str) -> str:
+    """The separator in a text's first lines. Where a tab is usual, it is not in doubt."""
+    if usual == ",":
+        for sample in (head, head[:1]):  # Ragged rows defeat the sniffer, and get their own error.
+            with suppress(csv.Error):
+                return csv.Sniffer().sniff("".join(sample), delimiters=",;\t|").delimiter
+    return usual
 
 
 def _split(path: Path, text: str, dialect: Dialect) -> pl.DataFrame:

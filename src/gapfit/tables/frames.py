@@ -127,9 +127,3 @@ def plain_array(data: Any) -> Any:
 
 def gap_mask(table: Table) -> Mask:
     return np.column_stack([gaps_of(table.cells(j)) for j in range(len(table.names))])
-
-
-def result_library(table: Table) -> str:
-    """The library of result tables: pandas for pandas input, and polars otherwise."""
-    is_pandas = isinstance(table, FrameTable) and table.frame.implementation.is_pandas()
-    return "pandas" if is_pandas else "polars"

@@ -58,6 +58,14 @@ class GapMarkers:
         usual &= verdicts.filter(~declared).is_null()
         return pl.concat([values.filter(declared), rest.filter(usual)])
 
+    def tokens_for(self, name: str) -> list[str]:
+        """The tokens that were declared missing for a column."""
+        tokens = pl.Series([token for _, token in self.missing], dtype=pl.String)
+        return self.declared(name, tokens).to_list()
+
+    def has_settled(self, name: str, token: str) -> bool:
+        return self._verdicts(name, pl.Series([token]))[0] is not None
+
     def _verdicts(self, name: str, values: pl.Series) -> pl.Series:
         """For each value, whether the user calls it a gap: null if they have not said."""
         verdicts = pl.repeat(None, len(values), dtype=pl.Boolean, eager=True)
@@ -81,7 +89,7 @@ def _usual_beside(values: pl.Series, levels: Collection[str]) -> pl.Series:
     known = pl.Series(list(levels), dtype=pl.String)
     words = known if levels else values.filter(~values.is_in(_USUAL_ANYWHERE))
     marks = values.is_in(_USUAL_ANYWHERE) & ~values.is_in(known.implode())
-    if words.str.contains(r"^[A-Z]{2,5}$").all():
+    if words.str.contains(r"^([A-Z]{2}|EMEA|APAC|LATAM)$").all():
         marks &= values != "NA"  # Beside "EU" or "ZA" it is North America, or Namibia.
     return marks
 

@@ -20,6 +20,8 @@ def patched_series(
     series: nw.Series[Any], rows: Indices, values: Floats | list[Level]
 ) -> nw.Series[Any]:
     """A copy of the series with these numbers, or levels, in these rows."""
+    if hasattr(native := series.to_native(), "sparse"):
+        series = _like(series, native.sparse.to_dense().array)
     if (categorical := pandas_categorical(series)) is not None:
         return _like(series, _patched_categorical(categorical, rows, list(values)))
     if series.dtype in (nw.Categorical, nw.Enum):

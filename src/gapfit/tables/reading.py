@@ -106,6 +106,8 @@ def read_file(
         raise GapfitError(f"{path} is empty.")
     header = [cell or "" for cell in grid.row(0)]
     cells = grid.slice(1).rename(dict(zip(grid.columns, _names(path, header), strict=True)))
+    if 3 * sum((column == column.name).any() for column in cells) > max(cells.width, 3):
+        warn(f"The first row of {path} was taken as names, but looks like data: check it.")
     found: Counter[str] = Counter()
     table = pl.DataFrame([_typed(c, markers, levels.get(c.name), found) for c in cells])
     declared = {token for _, token in markers.missing}
@@ -144,23 +146,27 @@ def _without_declared(column: pl.Series, markers: GapMarkers) -> pl.Series:
         return _without_declared(column.cast(pl.String), markers).cast(column.dtype)
     if not (column.dtype.is_numeric() or column.dtype == pl.String):
         return column
-    return _blanked(column, markers.declared(column.name, column.drop_nulls().unique()))
+    values = column.alias("cell")
+    marks = markers.declared(column.name, values.drop_nulls().unique())
+    return _blanked(values, marks).alias(column.name)
 
 
 def _typed(
     cells: pl.Series, markers: GapMarkers, levels: Collection[str] | None, found: Counter[str]
 ) -> pl.Series:
     """Turn markers into nulls, counting them in `found`, and give the rest their type."""
-    text = cells.str.strip_chars()
+    # Under its own name, polars could take the column for a pattern, such as * or ^a$.
+    name, text = cells.name, cells.alias("cell").str.strip_chars()
     text = text.set(text == "", None) if (text == "").any() else text
     numbers = text.cast(pl.Float64, strict=False)
     all_numbers = numbers.null_count() == text.null_count() and not numbers.is_nan().any()
     if markers.missing or not all_numbers:
-        marks = markers.among(text.name, text.drop_nulls().unique(), levels)
-        taken = text.filter(text.is_in(marks.implode()))
-        found.update(dict(sorted(taken.alias("token").value_counts().rows())))
+        marks = markers.among(name, text.drop_nulls().unique(), levels)
+        found.update(dict(sorted(text.filter(text.is_in(marks.implode())).value_counts().rows())))
         text = _blanked(text, marks)
-    return _narrowest(text) if levels is None else text
+        if levels is None and (text == "NA").any() and not markers.has_settled(name, "NA"):
+            warn(f"'NA' in {name!r} was kept as a code, like the rest. If it is a gap, declare it.")
+    return (_narrowest(text) if levels is None else text).alias(name)
 
 
 def _blanked(column: pl.Series, marks: pl.Series) -> pl.Series:

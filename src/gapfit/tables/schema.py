@@ -7,11 +7,12 @@ import numpy as np
 
 from gapfit.errors import GapfitError, counted, listed, warn
 from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.bounds import Bounds
 from gapfit.tables.cells import labels_of
 from gapfit.tables.columns import UNSEEN, Column, describe, reasons, refuse_numbers_as_text
 from gapfit.tables.frames import ArrayTable, FrameTable, Table
 
-_LARGEST = 1e150  # Its square still fits in a float.
+LARGEST = 1e150  # Its square still fits in a float.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,9 @@ class Schema:
     named: bool
 
     @classmethod
-    def learn(cls, table: Table, rows: Indices | None = None) -> tuple["Schema", Floats]:
+    def learn(
+        cls, table: Table, rows: Indices | None = None, only_numbers: bool = False
+    ) -> tuple["Schema", Floats]:
         """Describe a training table, or some of its rows, and encode them."""
         if rows is not None and len(rows) < len(table):
             # A units row has no target, yet it has turned whole columns of numbers into text.
@@ -30,6 +33,10 @@ class Schema:
                 refuse_numbers_as_text(name, table.cells(j))
             table = table.take(rows)
         columns = tuple(describe(name, table.cells(j)) for j, name in enumerate(table.names))
+        if only_numbers:
+            columns = tuple(
+                Column(c.name, set_aside="not numbers") if c.levels else c for c in columns
+            )
         schema = cls(columns, named=isinstance(table, FrameTable))
         if not schema.used:
             raise GapfitError(f"No column can be used: {reasons(columns)}.")
@@ -48,6 +55,10 @@ class Schema:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @cached_property
+    def used_names(self) -> list[str]:
+        return [column.name for column in self.used]
 
     @property
     def set_aside(self) -> dict[str, str]:
@@ -77,6 +88,8 @@ class Schema:
                 )
             if self.named:
                 warn("X has no column names, so its columns are taken to be in the fitted order.")
+            elif isinstance(table, FrameTable) and names != self.names:
+                warn("The model has no column names, so X's columns are matched by position.")
             return list(range(len(names)))
         places = {name: j for j, name in enumerate(names)}
         absent = [column.name for column in self.used if column.name not in places]
@@ -114,15 +127,15 @@ class Schema:
         return x
 
     def _refuse_infinities(self, x: Floats, rows: Indices | None) -> None:
-        step = 1 + (1 << 15) // x.shape[1]  # Blocks that stay in the cache.
-        for start in range(0, len(x), step):
-            if (beyond := np.abs(x[start : start + step]) > _LARGEST).any():
-                row, j = np.argwhere(beyond)[0] + (start, 0)
-                number = 1 + (row if rows is None else rows[row])
-                raise GapfitError(
-                    f"Column {self.used[j].name!r} holds {x[row, j]:g} in row {number} (counting "
-                    "from 1), which is infinite or too large: correct it, or make it a gap."
-                )
+        bound = np.full(x.shape[1], LARGEST)
+        found, cells = Bounds(-bound, bound).exceeded(x)
+        if len(found):
+            row, j = found[0], np.argmax(cells[0])
+            raise GapfitError(
+                f"Column {self.used[j].name!r} holds {x[row, j]:g} in row "
+                f"{1 + (row if rows is None else rows[row])} (counting from 1), which is infinite "
+                "or too large: correct it, or make it a gap."
+            )
 
 
 def _encode(column: Column, table: Table, position: int) -> Floats:

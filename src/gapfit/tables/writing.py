@@ -66,12 +66,13 @@ def _as_in_source(column: pl.Series, source: TableFile) -> pl.Series:
     """The column with the source's own text in every cell that has not been filled."""
     if source.cells.schema.get(column.name) != pl.String:
         return column
-    cells, read = source.cells[column.name], source.table[column.name]
+    name, column = column.name, column.alias("cell")
+    cells, read = source.cells[name], source.table[name].alias("cell")
     fills = column.cast(pl.String)
     if column.dtype == pl.Boolean:
         spellings = dict(zip(read.cast(pl.String), cells, strict=True))
         fills = fills.replace({word: spellings.get(word, word) for word in ("true", "false")})
-    return fills.zip_with(read.is_null() & column.is_not_null(), cells)
+    return fills.zip_with(read.is_null() & column.is_not_null(), cells).alias(name)
 
 
 def _write_delimited(

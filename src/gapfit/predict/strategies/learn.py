@@ -13,6 +13,7 @@ from gapfit.impute.gaussian import TableGaussian
 from gapfit.learners.base import Learner, Model
 from gapfit.learners.wrapped import Wrapped
 from gapfit.numerics.arrays import Floats
+from gapfit.numerics.bounds import Bounds
 from gapfit.predict.strategies.mean import mean_filled
 from gapfit.predict.training import Training
 
@@ -24,11 +25,12 @@ class LearnedFill:
     """A regressor for some columns, and the Gaussian for the rest."""
 
     gaussian: TableGaussian
+    range: Bounds
     means: Floats
     regressors: tuple[tuple[int, Model], ...]
 
     def fill(self, x: Floats) -> Floats:
-        filled = self.gaussian.fill_numbers(x)
+        filled = self.range.clip_fills(x, self.gaussian.fill_numbers(x))
         for column, regressor in self.regressors:
             if (rows := np.isnan(x[:, column])).any():
                 others = np.delete(mean_filled(x[rows], self.means), column, axis=1)
@@ -51,7 +53,7 @@ def fit(training: Training, learner: Learner) -> Model:
     data = training.data
     has_regressor = isinstance(learner, Wrapped) and not data.classes and len(data.levels) > 1
     regressors = _regressors(training, learner) if has_regressor else ()
-    filler = LearnedFill(training.gaussian(), training.means, regressors)
+    filler = LearnedFill(training.gaussian(), training.range, training.means, regressors)
     return LearnFilled(filler, learner.fit(data.with_x(filler.fill(data.x))))
 
 

@@ -8,6 +8,7 @@ from gapfit.impute.gaussian import TableGaussian
 from gapfit.learners.base import Learner, Model
 from gapfit.learners.examples import number_gaps
 from gapfit.numerics.arrays import Floats
+from gapfit.numerics.bounds import Bounds
 from gapfit.predict.training import Training
 
 _COMPLETIONS = 5
@@ -23,17 +24,19 @@ class MultiplyFilled:
     """
 
     gaussian: TableGaussian
+    range: Bounds
     models: tuple[Model, ...]
     deviations: Floats
 
     def predict(self, x: Floats) -> Floats:
         incomplete = number_gaps(x, self.gaussian.layout.levels).any(axis=1)
-        filled, gappy = self.gaussian.fill_numbers(x), x[incomplete]
+        filled, gappy = self.range.clip_fills(x, self.gaussian.fill_numbers(x)), x[incomplete]
         predictions = []
         for model, deviations in zip(self.models, self.deviations, strict=True):
             predicted = model.predict(filled)
             if len(gappy):
-                draws = (self.gaussian.draw_numbers(gappy, d) for d in (*deviations, *-deviations))
+                pairs = (*deviations, *-deviations)
+                draws = (_completed(gappy, self.gaussian, self.range, d) for d in pairs)
                 predicted[incomplete] = np.mean([model.predict(draw) for draw in draws], axis=0)
             predictions.append(predicted)
         return np.asarray(np.mean(predictions, axis=0))
@@ -41,12 +44,13 @@ class MultiplyFilled:
 
 def fit(training: Training, learner: Learner) -> Model:
     data, gaussian = training.data, training.gaussian()
-    rng = np.random.default_rng(training.seed)
-    models = tuple(
-        learner.fit(
-            data.with_x(gaussian.draw_numbers(data.x, gaussian.model.sample(len(data), rng)))
-        )
-        for _ in range(_COMPLETIONS if data.gaps.any() else 1)
-    )
-    deviations = gaussian.model.sample(_COMPLETIONS * _PAIRS_PER_MODEL, rng)
-    return MultiplyFilled(gaussian, models, np.stack(np.split(deviations, len(models))))
+    rng, models = np.random.default_rng(training.seed), []
+    for _ in range(_COMPLETIONS if data.gaps.any() else 1):
+        x = _completed(data.x, gaussian, training.range, gaussian.model.sample(len(data), rng))
+        models.append(learner.fit(data.with_x(x)))
+    deviations = np.split(gaussian.model.sample(_COMPLETIONS * _PAIRS_PER_MODEL, rng), len(models))
+    return MultiplyFilled(gaussian, training.range, tuple(models), np.stack(deviations))
+
+
+def _completed(x: Floats, gaussian: TableGaussian, bounds: Bounds, deviations: Floats) -> Floats:
+    return bounds.clip_fills(x, gaussian.draw_numbers(x, deviations))

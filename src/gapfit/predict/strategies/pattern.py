@@ -4,6 +4,7 @@ A pattern whose rows are too few, or nearly all of one class, is served by a `ma
 rows. So is a pattern that training never saw.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +45,9 @@ def fit(training: Training, learner: Learner) -> Model:
         for pattern in common_patterns(gaps, _FEWEST_ROWS, _MOST_MODELS):
             rows = data.take(np.flatnonzero((gaps == pattern).all(axis=1))).with_columns(~pattern)
             if _can_stand_alone(rows):
-                own.append((pattern, learner.fit(rows)))
+                # A user's estimator may need more rows or columns than this pattern has.
+                with suppress(ValueError):
+                    own.append((pattern, learner.fit(rows)))
     return ByPattern(data.levels, tuple(own), mark.fit(training, learner))
 
 

@@ -1,0 +1,106 @@
+"""gapfit pca."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from gapfit.cli import sensors
+from gapfit.cli.options import Columns, Json, Output, Reading, Use, pick_inputs
+from gapfit.cli.printing import say_json, set_aside_unwarned
+from gapfit.errors import GapfitError, listed
+
+if TYPE_CHECKING:
+    from gapfit.latent.pca import PCA
+
+
+def pca(
+    data: Path | None = None,
+    /,
+    *,
+    output: Output,
+    components: sensors.Components = None,
+    method: Literal["conditional", "projection"] | None = None,
+    scale: sensors.Scale = True,
+    loadings: Path | None = None,
+    drop: Columns = (),
+    use: Use = (),
+    together: sensors.Together = (),
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Model normal operation by PCA, and say how well each sensor can be replaced.
+
+    Parameters
+    ----------
+    data
+        Readings from normal operation, in time order. They may have gaps.
+    output
+        The model file to write, for gapfit monitor and gapfit fill --model.
+    method
+        How to estimate lost sensors. The default is conditional.
+    loadings
+        A model made elsewhere: a table with a row for each sensor, its name first, then the columns
+        mean and scale, and one for each component. DATA, if given, supplies the limits.
+    drop
+        A column to leave out. May be repeated.
+    """
+    from gapfit.latent.pca import PCA
+    from gapfit.store.archive import save
+    from gapfit.tables.outputs import check_destination
+
+    check_destination(output, [path for path in (data, loadings) if path])
+    set_aside: dict[str, str] = {}
+    if loadings is not None:
+        if components or method == "conditional" or not scale or drop:
+            raise GapfitError(
+                "--loadings fixes the sensors, the scales and the components, and fills by "
+                "projection: leave out the options for those."
+            )
+        model = _from_file(loadings)
+        table = None if data is None else reading.read(data, model).table
+        if table is not None:
+            model.calibrate(table)
+    elif data is not None:
+        table, set_aside = pick_inputs(reading.read(data).table, data, drop, use)
+        with set_aside_unwarned():
+            model = PCA(components, scale, method or "conditional").fit(table)
+    else:
+        raise GapfitError("Give a DATA file of normal operation, or --loadings, or both.")
+    model.gap_markers_ = reading.markers
+
+    summary = sensors.summarise(model, table, set_aside, together, output)
+    explained = None if table is None else float(model.explained_variance_ratio_.sum())
+    save(model, output)
+    if json:
+        say_json(summary | {"explained_variance": explained})
+    elif explained is None:
+        remark = "Loadings alone can fill gaps. To monitor too, give DATA from normal operation."
+        sensors.describe(summary, "PCA", [remark])
+    else:
+        sensors.describe(summary, "PCA", [f"It explains {explained:.0%} of the variance."])
+
+
+def _from_file(path: Path) -> "PCA":
+    import polars as pl
+
+    from gapfit.latent.pca import PCA
+    from gapfit.tables.markers import GapMarkers
+    from gapfit.tables.reading import read_file
+
+    source = read_file(path, GapMarkers())
+    names, numbers = source.cells.to_series(0).cast(pl.String), source.table.get_columns()[1:]
+    if source.table.dtypes[0].is_float() or names.has_nulls() or not numbers:
+        raise GapfitError(
+            f"The first column of {path} must name the sensors, and the rest be numbers."
+        )
+    if broken := [c.name for c in numbers if not c.dtype.is_numeric() or c.has_nulls()]:
+        raise GapfitError(f"{listed(broken)} in {path} must have a number for every sensor.")
+    columns = {column.name.lower(): column.to_numpy() for column in numbers}
+    # Under any other name, a mean or a scale would pass for a component.
+    if not {"mean", "scale"} < columns.keys():
+        raise GapfitError(
+            f"{path} needs the columns 'mean' and 'scale' (ones, if the model is not scaled), and "
+            f"one for each component, but it has {listed(columns)}."
+        )
+    mean, scale = columns.pop("mean"), columns.pop("scale")
+    loadings = list(zip(*columns.values(), strict=True))
+    return PCA.from_loadings(loadings, mean, scale, names.str.strip_chars().to_list())

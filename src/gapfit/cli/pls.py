@@ -1,0 +1,63 @@
+"""gapfit pls."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gapfit.cli import sensors
+from gapfit.cli.options import Columns, Json, Output, Reading, Use, pick_inputs
+from gapfit.cli.printing import say_json, set_aside_unwarned
+
+
+def pls(
+    data: Path,
+    /,
+    *,
+    target: Annotated[list[str], Parameter(metavar="COL", consume_multiple=True, json_list=False)],
+    output: Output,
+    components: sensors.Components = None,
+    scale: sensors.Scale = True,
+    drop: Columns = (),
+    use: Use = (),
+    together: sensors.Together = (),
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Model targets from sensors by PLS, and say how well each sensor can be replaced.
+
+    Parameters
+    ----------
+    data
+        Readings and targets from normal operation, in time order. Both may have gaps.
+    target
+        One or several columns to predict.
+    output
+        The model file to write, for gapfit predict, gapfit monitor and gapfit fill --model.
+    drop
+        A column to leave out. May be repeated.
+    """
+    import polars as pl
+
+    from gapfit.latent.pls import PLS
+    from gapfit.store.archive import save
+    from gapfit.tables.outputs import check_destination
+
+    check_destination(output, [data])
+    frame = reading.read(data).table
+    table, set_aside = pick_inputs(frame, data, [*target, *drop], use)
+    targets = pl.DataFrame([frame[name] for name in dict.fromkeys(target)])
+    with set_aside_unwarned():
+        model = PLS(components, scale).fit(table, targets)
+    model.gap_markers_ = reading.markers
+
+    summary = sensors.summarise(model, table, set_aside, together, output)
+    save(model, output)
+    if json:
+        say_json(summary | {"target_rsd": model.target_rsd_})
+    else:
+        remarks = [
+            f"On held-out rows, the error in {name!r} is {rsd:.2f} of its spread."
+            for name, rsd in model.target_rsd_.items()
+        ]
+        sensors.describe(summary, "PLS", remarks)

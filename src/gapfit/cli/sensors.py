@@ -1,0 +1,92 @@
+"""What the commands pca and pls share: picking the sensors, and describing the model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from gapfit.cli.printing import say, say_set_aside, say_table
+from gapfit.errors import counted, listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from gapfit.latent.estimator import LatentEstimator
+
+Components = Annotated[
+    int | None, Parameter(metavar="N", help="The default is chosen by cross-validation.")
+]
+Scale = Annotated[
+    bool, Parameter(negative="--no-scale", help="Divide each column by its standard deviation.")
+]
+Together = Annotated[
+    tuple[str, ...],
+    Parameter(
+        metavar="COL,COL",
+        show_default=False,
+        json_list=False,
+        help="Sensors that may be lost together, to judge as a group. May be repeated.",
+    ),
+]
+
+_MOST_ROWS_SHOWN = 120
+
+
+def summarise(
+    model: "LatentEstimator",
+    table: "pl.DataFrame | None",
+    set_aside: dict[str, str],
+    together: tuple[str, ...],
+    output: Path,
+) -> dict[str, Any]:
+    """The facts about a model that was fitted, or calibrated, on this table."""
+    from gapfit.latent.monitoring import BLIND_RSD
+
+    sensors, verdicts = model.schema_.used_names, []
+    if table is not None:
+        groups = [[name.strip() for name in group.split(",")] for group in together]
+        verdicts = model.replaceability(groups=groups).to_dicts()
+    return {
+        "rows": 0 if table is None else len(table),
+        "sensors": sensors,
+        "components": model.n_components_,
+        "set_aside": set_aside | model.set_aside_,
+        "replaceability": verdicts,
+        "blind_spots": [
+            v["column"] for v in verdicts[: len(sensors)] if (v["rsd"] or 0) > BLIND_RSD
+        ],
+        "output": str(output),
+    }
+
+
+def describe(summary: dict[str, Any], kind: str, remarks: list[str]) -> None:
+    sensors, verdicts = summary["sensors"], summary["replaceability"]
+    rows = f", from {counted(summary['rows'], 'row')}" if summary["rows"] else ""
+    components = counted(summary["components"], "component")
+    say(f"{kind} of {counted(len(sensors), 'sensor')} with {components}{rows}.")
+    say_set_aside(summary["set_aside"])
+    for remark in remarks:
+        say(remark)
+    if verdicts:
+        say()
+        say("How well a lost sensor is estimated (RSD is the error over the sensor's own spread):")
+        singles, groups = verdicts[: len(sensors)], verdicts[len(sensors) :]
+        if len(singles) > _MOST_ROWS_SHOWN:
+            say(f"These are the worst 20 of {len(singles):,}; --json has all.")
+            singles = sorted(singles, key=lambda verdict: -(verdict["rsd"] or 0))[:20]
+        say_table(
+            ["sensor", "RSD", "verdict", "leans on"],
+            (
+                [
+                    v["column"],
+                    "-" if v["rsd"] is None else f"{v['rsd']:.2f}",
+                    v["verdict"],
+                    v["leans_on"],
+                ]
+                for v in singles + groups
+            ),
+            alignment="<><<",
+        )
+    if blind := summary["blind_spots"]:
+        say(f"Blind spots: while one of {listed(blind, 5)} is lost, a fault there may go unseen.")
+    say(f"Saved the model to {summary['output']}.")

@@ -1,0 +1,1 @@
+"""PCA and PLS models: replacing sensors, and monitoring while they are out."""

@@ -1,0 +1,261 @@
+"""What PCA and PLS do alike once they are fitted."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from gapfit.errors import GapfitError, counted, warn
+from gapfit.latent.calibration import Calibration
+from gapfit.latent.model import LatentModel, Normal
+from gapfit.latent.monitoring import Monitor
+from gapfit.latent.replaceability import Groups, Judge, measured_rsd, relative_error
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.moments import Fold, Moments
+from gapfit.numerics.plane import Plane
+from gapfit.numerics.scaling import Scaling
+from gapfit.tables.columns import reasons
+from gapfit.tables.encoded import Encoded
+from gapfit.tables.estimator import TableEstimator
+from gapfit.tables.frames import FrameTable, as_table
+from gapfit.tables.results import result_library, table_of_records
+from gapfit.tables.schema import Schema
+
+_MOST_COMPONENTS_TRIED = 30
+
+
+class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
+    """Fills, scores and verdicts from a latent model."""
+
+    n_components: int | None
+    scale: bool
+    model_: LatentModel
+    calibration_: Calibration
+    library_: str
+
+    @property
+    def n_components_(self) -> int:
+        return self.model_.plane.rank
+
+    @property
+    def components_(self) -> Floats:
+        """The loadings, a row for each component, as in scikit-learn."""
+        return self.model_.plane.loadings.T
+
+    @property
+    def mean_(self) -> Floats:
+        return self.model_.plane.scaling.mean
+
+    @property
+    def scale_(self) -> Floats:
+        """What each column is divided by. It is zero for a constant one, which is ignored."""
+        return self.model_.plane.scaling.scale
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def transform(self, X: Any) -> Floats:
+        """The scores of rows with any gaps, from every reading that they have."""
+        return self._scores(self._encode(X))
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The readings, in their own units, that lie on the model's plane at these scores."""
+        check_is_fitted(self, "schema_")
+        scores = check_array(X, ensure_all_finite="allow-nan")
+        if scores.shape[1] != self.n_components_:
+            raise GapfitError(f"Give {self.n_components_} scores a row, not {scores.shape[1]}.")
+        return self.model_.plane.rebuild(scores)
+
+    def fill(self, X: Any) -> Any:
+        """X as it is laid out, with its lost readings estimated.
+
+        A warning names any that projection cannot recover, which stay missing, and any readings so
+        far outside normal operation that the conditional method did not use them.
+        """
+        encoded = self._encode(X)
+        encoded.warn_of_unused_gaps()
+        return encoded.with_fills(self._fills(encoded, encoded.x))
+
+    def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Lower and upper bounds on `fill`, each laid out like X. A reading is its own bounds.
+
+        They hold for the share `level` of lost readings while the process is normal.
+        """
+        encoded, ratio = self._encode(X), self._monitor(level).calibration.sensor_ratio
+        filled = self._fills(encoded, encoded.x)
+        reach = ndtri((1 + level) / 2) * np.sqrt(self.model_.variances(encoded.x) * ratio)
+        return encoded.with_fills(filled - reach), encoded.with_fills(filled + reach)
+
+    def monitor(self, X: Any, level: float = 0.99) -> Any:
+        """Judge each row against limits for its own pattern of gaps.
+
+        `level` applies to each of the three tests, so up to 3(1 − level) of normal rows alarm.
+
+        Returns
+        -------
+        DataFrame
+            ``t2``, ``spe`` and ``sensor_test``, each with its ``_limit``. ``status`` is "alarm" if
+            any is over its limit, else "unknown" if too little is observed, else "ok". An alarm's
+            ``cause`` is "sensor", "sensors" or "upset". ``bad_sensors`` lists those to blame, and
+            ``suspect`` is the worst. ``blind_spots`` lists the lost sensors that the others cannot
+            stand in for.
+        """
+        encoded = self._encode(X)
+        verdicts = self._monitor(level).judge(encoded.x)
+        return encoded.row_results(verdicts.columns(self.schema_.used_names))
+
+    def repair(self, X: Any, level: float = 0.99) -> Any:
+        """`monitor`'s table, and a column ``<sensor>_estimate`` for each sensor.
+
+        It has a value where the sensor was lost or found bad, made without the bad ones. The
+        verdict is that from before the repair.
+        """
+        encoded, names = self._encode(X), self.schema_.used_names
+        verdicts = self._monitor(level).judge(encoded.x)
+        trusted = np.where(verdicts.bad, np.nan, encoded.x)
+        estimates = np.where(np.isnan(trusted), self._fills(encoded, trusted), np.nan)
+        beside = {f"{name}_estimate": own for name, own in zip(names, estimates.T, strict=True)}
+        return encoded.row_results(verdicts.columns(names) | beside)
+
+    def contributions(self, X: Any, to: Literal["sensor_test", "spe", "t2"] = "sensor_test") -> Any:
+        """Each sensor's part in a statistic of `monitor`: a frame for a frame, else an array.
+
+        The parts of "spe" and of "t2" add up to the statistic, but a bad sensor smears onto others.
+        The parts of "sensor_test" say how much replacing each sensor would explain, and the
+        statistic is their largest.
+        """
+        encoded, model = self._encode(X), self.model_
+        if to == "sensor_test":
+            parts = model.sensor_tests(encoded.x)[0] / self.calibration_.sensor_ratio
+        elif to == "spe":
+            parts = model.parts(encoded.x)[1] ** 2
+        elif to == "t2":
+            left, _, right = np.linalg.svd(model.whitener, full_matrices=False)
+            parts = (model.parts(encoded.x)[0] @ (left @ right).T) ** 2
+        else:
+            raise GapfitError(f"There is no statistic {to!r}: choose 'sensor_test', 'spe' or 't2'.")
+        if not isinstance(encoded.table, FrameTable):
+            return parts
+        return encoded.row_results(dict(zip(self.schema_.used_names, parts.T, strict=True)))
+
+    def replaceability(self, X: Any = None, groups: Groups = None) -> Any:
+        """How well each sensor can be estimated when it is lost.
+
+        Parameters
+        ----------
+        X : array or frame, optional
+            Normal rows that fitting never saw. Without them, each sensor's figure is out of fold,
+            and a group's is what the model expects, plus its members' out-of-fold excess.
+        groups : list of lists of columns, optional
+            Sensors that may be lost together.
+
+        Returns
+        -------
+        DataFrame
+            ``column``, ``rsd``, ``verdict`` and ``leans_on``, for each sensor, then for each pair
+            that is recoverable only one at a time, then for each group. RSD is the root mean square
+            error over the sensor's standard deviation, and a group's is that of its worst member.
+        """
+        check_is_fitted(self, "schema_")
+        model = self.model_
+        together: Callable[[Indices], Floats]
+        if X is None:
+            together, library = partial(self._expected_rsd, model.known), self.library_
+            alone = self.calibration_.rsd
+        else:
+            encoded = self._encode(X)
+            x, library = encoded.x, encoded.library
+            if len(x) < 2:
+                raise GapfitError("Replaceability is measured on several rows: give more.")
+            together = partial(measured_rsd, lambda rows: model.estimate(rows)[0], x)
+            alone = relative_error(model.errors_if_lost(x), x)
+        judge = Judge(alone, together, model.slopes, np.ones(len(alone), dtype=bool))
+        return table_of_records(judge.verdicts(self.schema_.used_names, groups), library)
+
+    def _expected_rsd(self, normal: Normal, lost: Indices) -> Floats:
+        # A row with the whole group lost, then one for each member alone.
+        rows = np.tile(normal.gaussian.scaling.mean, (1 + len(lost), 1))
+        rows[0, lost] = rows[1 + np.arange(len(lost)), lost] = np.nan
+        squares = self.model_.variances(rows)[:, lost] * normal.spread.scaling.per_scale[lost] ** 2
+        excess = np.fmax(self.calibration_.rsd[lost] ** 2 - np.diag(squares[1:]), 0)
+        return np.asarray(np.sqrt(squares[0] + excess))
+
+    def _scores(self, encoded: Encoded) -> Floats:
+        return self.model_.scores(encoded.x)
+
+    def _fills(self, encoded: Encoded, x: Floats) -> Floats:
+        filled, wild = self.model_.estimate(x)
+        encoded.warn_of_wild(wild)
+        if (failed := self.model_.unrecoverable(x)).any():
+            filled[failed] = np.nan
+            warn(
+                f"Projection cannot recover {encoded.commonest(failed.sum(axis=0))} from the other "
+                f"readings in {counted(int(failed.any(axis=1).sum()), 'row')}, so those gaps stay."
+            )
+        return filled
+
+    def _monitor(self, level: float) -> Monitor:
+        if not (isinstance(level, Real) and 0.5 <= level < 1):
+            raise GapfitError(f"level must be at least 0.5 and below 1, but it is {level!r}.")
+        _ = self.model_.known  # It explains what is lacking, if this model is only loadings.
+        return Monitor(self.model_, self.calibration_, level)
+
+    def _read_training(self, X: Any) -> tuple[Schema, Floats, str]:
+        table = as_table(X, least_rows=1)
+        schema, x = Schema.learn(table, only_numbers=True)
+        check_training_rows(x)
+        if schema.set_aside:
+            warn(f"Set aside {reasons(schema.columns)}.")
+        count, most = self.n_components, min(len(x) - 1, x.shape[1])
+        if count is not None and not (isinstance(count, Integral) and 1 <= count <= most):
+            raise GapfitError(
+                f"With {len(x):,} rows and {x.shape[1]:,} feature(s), the number of components "
+                f"must be a whole number from 1 to {most}, but it is {count!r}."
+            )
+        return schema, x, result_library(table)
+
+    def _scales(self, x: Floats) -> Floats:
+        """Standard deviations as other programs take them, with n − 1, or else ones."""
+        counts = (~np.isnan(x)).sum(axis=0)
+        deviations = Scaling.of(x).scale * np.sqrt(counts / np.maximum(counts - 1, 1))
+        return deviations if self.scale else np.ones(x.shape[1])
+
+    def _choose_components(
+        self, folds: list[Fold], p: int, errors: Callable[[Fold, int], Floats]
+    ) -> int:
+        """The fewest components whose held-out error is within 1% of the least."""
+        if self.n_components is not None:
+            return int(self.n_components)
+        most = max(1, min(_MOST_COMPONENTS_TRIED, p, min(len(f.training) for f in folds) - 1))
+        total = np.sum([errors(fold, most) for fold in folds], axis=0)
+        return 1 + int(np.argmax(total <= 1.01 * total.min() + 1e-12 * total.max()))
+
+    def _learn_normal(
+        self,
+        x: Floats,
+        moments: Moments,
+        plane: Plane,
+        folds: list[tuple[Fold, Plane]],
+        projects: bool,
+    ) -> None:
+        self.calibration_ = Calibration.of(
+            [
+                (LatentModel(own, projects, Normal.of(f.training, f.moments, own)), f.held_out)
+                for f, own in folds
+            ]
+        )
+        self.model_ = LatentModel(plane, projects, Normal.of(x, moments, plane))
+
+
+def check_training_rows(x: Floats) -> None:
+    if len(x) < 3:
+        raise GapfitError(f"A model needs at least 3 rows, but there is {len(x)} sample(s).")
+    if not Scaling.of(x).scale.any():
+        raise GapfitError("No column varies, so there is nothing to model.")

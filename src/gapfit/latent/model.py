@@ -1,0 +1,208 @@
+"""A plane, with what normal operation taught about the rows around it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapfit.errors import GapfitError
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.bounds import Bounds
+from gapfit.numerics.dense import DenseGaussian
+from gapfit.numerics.gaussian import Gaussian
+from gapfit.numerics.limits import consistent
+from gapfit.numerics.lowrank import LowRankGaussian
+from gapfit.numerics.moments import Moments
+from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.plane import Plane
+from gapfit.numerics.propagation import Propagation, propagation
+
+_WORST_RSD = 0.97  # Beyond this, an estimate explains under 6% of its column's variance.
+_MOST_GAIN = 100.0
+_LEAST_SHARE_OF_USUAL_GAIN = 0.01
+_LEAST_PIVOT_TO_MONITOR = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """Normal operation: how to fill a row, how rows spread, and how far they reached."""
+
+    gaussian: Gaussian
+    spread: Gaussian
+    reach: Bounds
+    score_covariance: Floats
+    total_variance: float
+    rows: int
+
+    @classmethod
+    def of(cls, x: Floats, moments: Moments, plane: Plane) -> "Normal":
+        offset = plane.scaling.standardise(moments.mean)
+        root = np.vstack([moments.root * plane.scaling.per_scale, offset])
+        scores, reach = root @ plane.weights, Bounds.reach_of(x)
+        total = float(np.sum(root**2))
+        return cls(moments.gaussian, moments.spread, reach, scores.T @ scores, total, moments.rows)
+
+    def leave_one_out(self, x: Floats) -> tuple[Floats, Floats]:
+        """The Gaussian's residuals and variances, less the variance that shrinkage has added."""
+        residuals, variances = self.gaussian.leave_one_out(x)
+        return residuals, variances - self._added_variance
+
+    @cached_property
+    def _added_variance(self) -> Floats | float:
+        if not isinstance(self.gaussian, DenseGaussian):
+            return 0.0
+        r = self.gaussian.precision
+        claimed = 1 / np.diag(r)
+        found = np.sum(r @ self.spread.as_dense().covariance * r, axis=1) * claimed**2
+        return np.asarray(np.clip(claimed - found, 0, 0.9 * claimed))
+
+
+@dataclass(frozen=True, eq=False)
+class LatentModel:
+    """Gaps are filled by projection if `projects`, and else with their conditional mean."""
+
+    plane: Plane
+    projects: bool
+    normal: Normal | None = None
+
+    @property
+    def known(self) -> Normal:
+        if self.normal is None:
+            raise GapfitError(
+                "Loadings alone give fills and scores. Intervals, limits and alarms need data from "
+                "normal operation too: call calibrate, or give gapfit pca a DATA file."
+            )
+        return self.normal
+
+    def scores(self, x: Floats) -> Floats:
+        """The conditional scores, from every reading, wild or not."""
+        return self.plane.scores(self.known.gaussian.fill(x))
+
+    def estimate(self, x: Floats) -> tuple[Floats, Indices]:
+        """Fill every gap, however badly, and count each column's wild readings that went unused."""
+        if self.projects:
+            return self.plane.fill(x), np.zeros(x.shape[1], np.intp)
+        return self.known.reach.fill_without_wild(self.known.gaussian.fill, x)
+
+    def variances(self, x: Floats) -> Floats:
+        """The variance of each fill's error, as the model expects it. It is zero elsewhere."""
+        if self.projects:
+            variances = _by_pattern(self._projection.error_variances, x)
+            return (
+                np.where(self.plane.scaling.scale > 0, variances, 0) * self.plane.scaling.scale**2
+            )
+        gaussian = self.known.gaussian
+        _, variances = self.known.leave_one_out(self.known.reach.without_wild(x))
+        return np.where(np.isnan(x), variances * gaussian.scaling.scale**2, 0.0)
+
+    def unrecoverable(self, x: Floats) -> Mask:
+        """The gaps where projection is no better than the mean.
+
+        Either R_bb is nearly singular, and magnifies the noise, or R_bg is nearly zero, and the
+        observed columns say nothing. The expected error covers both. Loadings alone give only the
+        gain from the observed columns to the fill, which is then held between two limits.
+        """
+        if not self.projects:
+            return np.zeros(x.shape, dtype=bool)
+        if self.normal is None:
+            gain = _by_pattern(self._projection.error_variances, x) - 1
+            least = _LEAST_SHARE_OF_USUAL_GAIN * self.plane.rank / x.shape[1]
+            is_bad = (gain > _MOST_GAIN) | (gain < least)
+            return np.asarray(is_bad & np.isnan(x) & (self.plane.scaling.scale > 0))
+        deviations = self.normal.spread.scaling.scale
+        return np.asarray(self.variances(x) > (_WORST_RSD * deviations) ** 2) & (deviations > 0)
+
+    def errors_if_lost(self, x: Floats) -> Floats:
+        """The error that each reading's estimate would have, were it alone hidden."""
+        if self.projects:
+            return self.plane.as_gaussian.leave_one_out(x)[0] * self.plane.scaling.scale
+        gaussian, tame = self.known.gaussian, self.known.reach.without_wild(x)
+        errors = gaussian.leave_one_out(tame)[0] * gaussian.scaling.scale
+        is_direct = np.isnan(tame) | (gaussian.scaling.scale == 0)
+        return np.where(is_direct, x - gaussian.fill(tame), errors)
+
+    def slopes(self, lost: Indices) -> Floats:
+        """For each lost column, its fill's weight on every other, in standard deviations."""
+        if not self.projects:
+            return self.known.gaussian.slopes(lost)
+        slopes = self.plane.as_gaussian.slopes(lost)
+        if self.normal is None:
+            return slopes
+        deviations = self._projection.ratio
+        return np.asarray(slopes * deviations / np.maximum(deviations[lost, None], 1e-150))
+
+    def parts(self, x: Floats) -> tuple[Floats, Floats, Mask]:
+        """The whitened scores and the residuals of the filled rows, and which were projected.
+
+        Where projection has no sound answer, the conditional mean keeps the row monitored.
+        """
+        projected = np.zeros(len(x), dtype=bool)
+        if self.projects:
+            scores, pivots = self.plane.project(x)
+            projected = pivots > _LEAST_PIVOT_TO_MONITOR
+            filled = np.where(np.isnan(x), self.plane.rebuild(scores), x)
+            filled[~projected] = self.known.gaussian.fill(x[~projected])
+        else:
+            filled = self.known.gaussian.fill(x)
+        z = self.plane.scaling.standardise(filled)
+        return z @ self.whitener, z - z @ self.plane.weights @ self.plane.loadings.T, projected
+
+    def statistics(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each row's T² and SPE, and the traces that give their distributions for its pattern."""
+        whitened, residuals, projected = self.parts(x)
+        values = np.column_stack([np.einsum("ij,ij->i", a, a) for a in (whitened, residuals)])
+        traces = np.empty((len(x), 2, 3))
+        if projected.any():
+            traces[projected] = _by_pattern(self._projection.traces, x[projected])
+        if not projected.all():
+            traces[~projected] = _by_pattern(self._conditional.traces, x[~projected])
+        # With nothing to go on, a row sits at the Gaussian's mean, a hair from the plane's.
+        values[self.readings(x) == 0] = 0.0
+        return values, consistent(traces, 1e-12 * np.array([1, self.known.total_variance]))
+
+    def readings(self, x: Floats) -> Indices:
+        """How many of the sensors that vary each row has."""
+        return np.count_nonzero(~np.isnan(x) & (self.known.gaussian.scaling.scale > 0), axis=1)
+
+    def sensor_tests(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each reading's squared distance from its estimate, over the estimate's variance.
+
+        Also that variance as a share of the column's own. A gap has a distance of zero.
+        """
+        gaussian = self.known.gaussian
+        residuals, variances = self.known.leave_one_out(x)
+        tests = residuals**2 / variances
+        if (constant := gaussian.scaling.scale == 0).any():
+            # A sensor that never moved is wrong as soon as it moves by more than rounding.
+            usual = gaussian.scaling.mean[constant]
+            moves = (x[:, constant] - usual) / (1e-6 * np.abs(usual) + 1e-12)
+            tests[:, constant], variances[:, constant] = np.clip(moves, -1e9, 1e9) ** 2, 0.0
+        tests[np.isnan(x)] = 0.0
+        return tests, variances
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """From a scaled row to uncorrelated scores of variance 1. Empty components are left out."""
+        variances, axes = np.linalg.eigh(self.known.score_covariance)
+        real = variances > 1e-14 * variances[-1]
+        return np.asarray(self.plane.weights @ axes[:, real] / np.sqrt(variances[real]))
+
+    @cached_property
+    def _projection(self) -> Propagation:
+        if self.normal is not None:
+            return propagation(self.plane, self.whitener, self.normal.spread, None)
+        p = len(self.plane.loadings)
+        white_noise = LowRankGaussian(self.plane.scaling, np.zeros((p, 0)), np.ones(p))
+        return propagation(self.plane, self.plane.weights, white_noise, None)
+
+    @cached_property
+    def _conditional(self) -> Propagation:
+        return propagation(self.plane, self.whitener, self.known.spread, self.known.gaussian)
+
+
+def _by_pattern(compute: Callable[[Mask], Floats], x: Floats) -> Floats:
+    """Compute once for each distinct pattern of gaps, and give each row its result."""
+    gaps = np.isnan(x)
+    firsts, places = distinct_rows(np.packbits(gaps, axis=1))
+    return compute(gaps[firsts])[places]

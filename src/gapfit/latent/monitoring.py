@@ -1,0 +1,136 @@
+"""Verdicts on rows: whether the process is normal and, if not, whether a sensor is to blame."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapfit.latent.calibration import Calibration
+from gapfit.latent.model import LatentModel
+from gapfit.numerics.arrays import Floats, Indices, Mask
+
+BLIND_RSD = 0.5
+"""A lost sensor leaves a blind spot if the others cannot estimate it better than this."""
+
+_MOST_BAD_SENSORS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """For each row: T², SPE and the largest sensor test, their limits, and what follows.
+
+    `bad` marks the sensors without which the row is normal, and `suspect` is the worst, or −1.
+    """
+
+    values: Floats
+    limits: Floats
+    is_thin: Mask
+    bad: Mask
+    suspect: Indices
+    blind: Mask
+
+    def columns(self, names: list[str]) -> dict[str, NDArray[Any]]:
+        is_alarm, culprits = (self.values > self.limits).any(axis=1), self.bad.sum(axis=1)
+        status = np.where(is_alarm, 2, self.is_thin)
+        cause = np.where(is_alarm, 1 + np.minimum(culprits, 2), 0)
+        columns: dict[str, NDArray[Any]] = {}
+        for j, name in enumerate(("t2", "spe", "sensor_test")):
+            columns |= {name: self.values[:, j], f"{name}_limit": self.limits[:, j]}
+        return columns | {
+            "status": np.array(["ok", "unknown", "alarm"], dtype=object)[status],
+            "suspect": np.array([*names, None], dtype=object)[self.suspect],
+            "cause": np.array([None, "upset", "sensor", "sensors"], dtype=object)[cause],
+            "bad_sensors": _joined(self.bad, names),
+            "blind_spots": _joined(self.blind, names),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Monitor:
+    """Judges rows, so that each of its three tests passes the share `level` of normal ones."""
+
+    model: LatentModel
+    calibration: Calibration
+    level: float
+
+    def judge(self, x: Floats) -> Verdicts:
+        gaps = np.isnan(x)
+        values, limits = self._statistics(x, self.level)
+        tests, test_limits, variances = self._sensor_tests(x)
+        largest = tests.max(axis=1)
+        bad, suspect = np.zeros(x.shape, dtype=bool), np.full(len(x), -1)
+        # Where T² or SPE has raised the alarm, less evidence will do to ask which sensor it is.
+        hint = self.calibration.sensor_limits(self.model, x, self.level**5)
+        fired, hinted = largest > test_limits, (largest > hint) & (values > limits).any(axis=1)
+        # Once the sensor test has fired, laxer limits keep chance from acquitting the sensor.
+        for chosen, level in ((fired, self.level**0.1), (hinted & ~fired, self.level)):
+            if len(rows := np.flatnonzero(chosen)):
+                bad[rows], suspect[rows] = self._isolate(x[rows], level)
+        return Verdicts(
+            np.column_stack([values, largest]),
+            np.column_stack([limits, test_limits]),
+            # So few readings can always be put on the plane, whatever the process is doing.
+            gaps.any(axis=1) & (self.model.readings(x) <= self.model.plane.rank),
+            bad,
+            suspect,
+            gaps & (variances > BLIND_RSD**2),
+        )
+
+    def _statistics(self, x: Floats, level: float) -> tuple[Floats, Floats]:
+        values, traces = self.model.statistics(x)
+        return values, self.calibration.statistic_limits(self.model, x, traces, level)
+
+    def _sensor_tests(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        tests, variances = self.model.sensor_tests(x)
+        limits = self.calibration.sensor_limits(self.model, x, self.level)
+        return (
+            tests / self.calibration.sensor_ratio,
+            limits,
+            variances * self.calibration.sensor_ratio,
+        )
+
+    def _isolate(self, x: Floats, level: float) -> tuple[Mask, Indices]:
+        """Take out the worst sensor until the rest agree, and pass T² and SPE at this level.
+
+        If they never do, it is an upset, and no sensor is blamed.
+        """
+        rest, rows = x.copy(), np.arange(len(x))
+        most = np.clip((~np.isnan(x)).sum(axis=1) // 4, 1, _MOST_BAD_SENSORS)
+        agrees, taken = np.zeros(len(x), dtype=bool), np.full((len(x), _MOST_BAD_SENSORS), -1)
+        for count in range(_MOST_BAD_SENSORS + 1):
+            tests, limits, _ = self._sensor_tests(rest[rows])
+            agrees[rows] = (tests.max(axis=1) <= limits) & (count > 0)
+            goes_on = ~agrees[rows] & (count < most[rows])
+            if not goes_on.any():
+                break
+            # Between twin sensors the likelihood tells, and calibration would only blur it.
+            is_out = tests >= np.minimum(limits, tests.max(axis=1))[:, None]
+            likelihood = np.where(is_out, tests * self.calibration.sensor_ratio, 0)
+            rows, worst = rows[goes_on], likelihood[goes_on].argmax(axis=1)
+            taken[rows, count], rest[rows, worst] = worst, np.nan
+
+        # Two bad sensors can make a sound one look worst, so each gets a second hearing.
+        for place in range(_MOST_BAD_SENSORS - 1):
+            rows = np.flatnonzero(agrees & (taken[:, place + 1] >= 0))
+            trial, sensors = rest[rows], taken[rows, place]
+            trial[np.arange(len(rows)), sensors] = x[rows, sensors]
+            tests, limits, _ = self._sensor_tests(trial)
+            is_sound = tests.max(axis=1) <= limits
+            rest[rows[is_sound]], taken[rows[is_sound], place] = trial[is_sound], -1
+
+        values, limits = self._statistics(rest[agrees], level)
+        agrees[agrees] = (values <= limits).all(axis=1)
+        first = taken[np.arange(len(x)), np.argmax(taken >= 0, axis=1)]
+        return np.isnan(rest) & ~np.isnan(x) & agrees[:, None], np.where(agrees, first, -1)
+
+
+def _joined(marks: Mask, names: list[str]) -> NDArray[Any]:
+    """For each row, the names of its marked columns, or None."""
+    out, started = np.full(len(marks), None, dtype=object), np.zeros(len(marks), dtype=bool)
+    for j in np.flatnonzero(marks.any(axis=0)):
+        rows = np.flatnonzero(marks[:, j])
+        out[rows[started[rows]]] += f", {names[j]}"
+        out[rows[~started[rows]]] = names[j]
+        started[rows] = True
+    return out

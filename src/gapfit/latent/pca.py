@@ -1,0 +1,219 @@
+"""Principal component analysis for data with gaps."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_array
+
+from gapfit.errors import GapfitError, counted, listed, warn
+from gapfit.latent.estimator import LatentEstimator, check_training_rows
+from gapfit.latent.model import LatentModel, Normal
+from gapfit.numerics.arrays import Floats
+from gapfit.numerics.gaussian import fit_gaussian
+from gapfit.numerics.moments import Fold, Moments, contiguous_folds
+from gapfit.numerics.plane import Plane, orthonormal, principal_axes
+from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.threads import one_blas_thread
+from gapfit.tables.columns import Column
+from gapfit.tables.encoded import Encoded
+from gapfit.tables.estimator import seed_from
+from gapfit.tables.schema import Schema
+
+_METHODS = ("conditional", "projection")
+_SINGULAR, _ILL_CONDITIONED = 1e-10, 1e-2
+
+
+class PCA(LatentEstimator):
+    """A model of normal operation that replaces lost sensors, and monitors without them.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The default is chosen by cross-validation.
+    scale : bool, default=True
+        Whether to divide each column by its standard deviation, as well as centring it.
+    method : {"conditional", "projection"}, default="conditional"
+        How gaps are estimated: by their conditional mean, or by Wise and Ricker's projection to the
+        model's plane.
+    random_state : int or None, default=0
+
+    Attributes
+    ----------
+    components_, mean_, scale_, explained_variance_, explained_variance_ratio_ : array
+    n_components_ : int
+    set_aside_ : dict
+        For each column that is not a sensor, the reason.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> normal = rng.normal(size=(500, 1)) * [1, 2, 3, 4] + rng.normal(0, 0.05, (500, 4))
+    >>> pca = PCA().fit(normal)
+    >>> pca.fill([[1, 2, np.nan, 4]]).round(1)
+    array([[1., 2., 3., 4.]])
+    >>> pca.monitor([[1, 2, np.nan, 4], [1, 3, 3, 4]])["status", "suspect"].rows()
+    [('ok', None), ('alarm', 'x1')]
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        scale: bool = True,
+        method: str = "conditional",
+        *,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.method = method
+        self.random_state = random_state
+
+    @classmethod
+    def from_loadings(
+        cls, loadings: Any, mean: Any = None, scale: Any = None, columns: Any = None
+    ) -> Self:
+        """A model that was made elsewhere. It fills by projection.
+
+        `fill`, `transform` and `replaceability` on given rows work at once. Intervals, limits and
+        alarms need `calibrate`, which also sharpens the test of what projection can recover.
+
+        Parameters
+        ----------
+        loadings : array of shape (sensors, components)
+            They are made orthonormal, so loadings that were scaled by their eigenvalues will do.
+        mean, scale : array of shape (sensors,), optional
+            What the model subtracts and divides by. The defaults are 0 and 1.
+        columns : list of str, optional
+            The sensors' names. The default is a pandas frame's index, if that is text.
+        """
+        if columns is None and all(isinstance(n, str) for n in _index(loadings) or [0]):
+            columns = _index(loadings)
+        axes = check_array(loadings, dtype=np.float64, input_name="loadings")
+        p, count = axes.shape
+        if (
+            count > p
+            or np.linalg.matrix_rank(axes / np.maximum(np.abs(axes).max(axis=0), 1e-300)) < count
+        ):
+            raise GapfitError(
+                f"The loadings, of shape {axes.shape}, must have a row for each sensor and an "
+                "independent column for each component."
+            )
+        names = [f"x{j}" for j in range(p)] if columns is None else [str(name) for name in columns]
+        if len(names) != p or len(set(names)) != p:
+            raise GapfitError(f"The loadings have {p} rows, so give {p} different column names.")
+        scaling = Scaling(_vector(mean, 0.0, "mean", names), _vector(scale, 1.0, "scale", names))
+        if not (scaling.scale > 0).all():
+            raise GapfitError("Every scale must be above zero.")
+        pca, axes = cls(count, scale is not None, "projection"), orthonormal(axes)
+        pca.model_ = LatentModel(Plane(scaling, axes, axes), projects=True)
+        pca.schema_ = Schema(tuple(map(Column, names)), named=columns is not None)
+        pca.library_ = "polars"
+        return pca
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to normal operation, gaps and all. Rows should be in time order. y is ignored."""
+        if self.method not in _METHODS:
+            raise GapfitError(f"There is no method {self.method!r}: choose {listed(_METHODS)}.")
+        schema, x, library = self._read_training(X)
+        scales = self._scales(x)
+
+        def plane_of(moments: Moments, count: int) -> Plane:
+            scaling = Scaling(moments.mean, scales)
+            axes = principal_axes(moments.root * scaling.per_scale, count)
+            return Plane(scaling, axes, axes)
+
+        with one_blas_thread:
+            moments, folds = self._study(x)
+            count = self._choose_components(
+                folds, x.shape[1] - 1, lambda f, most: _errors(f, plane_of(f.moments, most))
+            )
+            planes = [(fold, plane_of(fold.moments, count)) for fold in folds]
+            projects = self.method == "projection"
+            self._learn_normal(x, moments, plane_of(moments, count), planes, projects)
+        self.schema_, self.library_ = schema, library
+        return self
+
+    def calibrate(self, X: Any) -> Self:
+        """Learn intervals and limits from normal operation. The loadings, mean and scale stay."""
+        encoded = self._encode(X)
+        x, plane = encoded.x, self.model_.plane
+        check_training_rows(x)
+        if (empty := np.asarray(np.isnan(x).all(axis=0))).any():
+            raise GapfitError(f"Calibrating needs readings of {encoded.commonest(empty)} too.")
+        with one_blas_thread:
+            moments, folds = self._study(x)
+            self._learn_normal(x, moments, plane, [(f, plane) for f in folds], self.model_.projects)
+        self.library_ = encoded.library
+        spread = moments.spread.scaling.scale
+        if (offsets := (np.abs(moments.mean - self.mean_) > 3 * spread) & (spread > 0)).any():
+            warn(
+                f"The readings of {encoded.commonest(offsets)} lie far from the model's mean, "
+                "which widens the limits: check the mean, the scale and the units."
+            )
+        return self
+
+    @property
+    def explained_variance_(self) -> Floats:
+        return np.diag(self._normal_attribute().score_covariance)
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        return self.explained_variance_ / self._normal_attribute().total_variance
+
+    def _normal_attribute(self) -> Normal:
+        if self.model_.normal is None:
+            raise AttributeError("Loadings alone do not give the variances: call calibrate.")
+        return self.model_.normal
+
+    def _study(self, x: Floats) -> tuple[Moments, list[Fold]]:
+        gaussian = fit_gaussian(x, np.random.default_rng(seed_from(self.random_state)))
+        return Moments.of(x, gaussian), contiguous_folds(x, gaussian)
+
+    def _scores(self, encoded: Encoded) -> Floats:
+        if not self.model_.projects:
+            return super()._scores(encoded)
+        scores, pivots = self.model_.plane.project(encoded.x)
+        if len(rows := np.flatnonzero(pivots < _ILL_CONDITIONED)):
+            scores[pivots < _SINGULAR] = np.nan
+            x = encoded.x[rows]
+            failed = self.model_.unrecoverable(x)
+            to_blame = failed if failed.any() else np.isnan(x)
+            warn(
+                f"Without {encoded.commonest(to_blame.sum(axis=0))}, projection barely determines "
+                f"the scores of {counted(len(rows), 'row')}. Where it cannot at all, they are NaN."
+            )
+        return scores
+
+
+def _errors(fold: Fold, plane: Plane) -> Floats:
+    """The squared error of projecting each held-out reading from the rest, by number of components.
+
+    A column counts no more than its own variance, since projection then gives up on it.
+    """
+    z = plane.scaling.standardise(fold.moments.gaussian.fill(fold.held_out))
+    observed, scores = ~np.isnan(fold.held_out), z @ plane.loadings
+    at_most = np.einsum("ij,ij,ij->j", z, z, observed)
+    leverage, errors = np.zeros(z.shape[1]), []
+    for score, loading in zip(scores.T, plane.loadings.T, strict=True):
+        z -= np.outer(score, loading)
+        leverage += loading**2
+        squares = np.einsum("ij,ij,ij->j", z, z, observed) / np.maximum(1 - leverage, 1e-12) ** 2
+        errors.append(np.where(leverage < 1 - 1e-9, np.minimum(squares, at_most), at_most).sum())
+    return np.array(errors)
+
+
+def _index(values: Any) -> list[Any]:
+    """The row labels of a pandas frame or series."""
+    return list(values.index) if hasattr(values, "loc") else []
+
+
+def _vector(values: Any, default: float, what: str, names: list[str]) -> Floats:
+    if values is None:
+        return np.full(len(names), default)
+    if set(map(str, _index(values))) == set(names):
+        values = values.rename(str).loc[names]
+    vector = np.array(values, dtype=np.float64).ravel()
+    if len(vector) != len(names) or not np.isfinite(vector).all():
+        raise GapfitError(f"The {what} must be {len(names)} finite numbers, one for each sensor.")
+    return vector

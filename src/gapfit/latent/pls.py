@@ -1,0 +1,154 @@
+"""Partial least squares for data with gaps."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from gapfit.errors import GapfitError, listed
+from gapfit.latent.estimator import LatentEstimator
+from gapfit.latent.replaceability import relative_error
+from gapfit.numerics.arrays import Floats
+from gapfit.numerics.gaussian import fit_gaussian
+from gapfit.numerics.moments import Fold, Moments, contiguous_folds
+from gapfit.numerics.plane import Plane, partial_least_squares
+from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.threads import one_blas_thread
+from gapfit.tables.cells import Labels
+from gapfit.tables.columns import Column
+from gapfit.tables.estimator import seed_from
+from gapfit.tables.frames import FrameTable, as_table, plain_array
+from gapfit.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """How the targets follow from the scores. `flat` says that there was one, given as a vector."""
+
+    names: tuple[str, ...]
+    flat: bool
+    scaling: Scaling
+    loadings: Floats
+    rsd: Floats
+
+
+class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[misc]
+    """Predict one or several targets through a few components, with gaps anywhere.
+
+    It also does for X what `PCA` does with the conditional method: `fill`, `interval`, `monitor`,
+    `repair`, `contributions` and `replaceability`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The default is chosen by cross-validation.
+    scale : bool, default=True
+        Whether to divide each column and target by its standard deviation, as well as centring it.
+    random_state : int or None, default=0
+
+    Attributes
+    ----------
+    coef_ : array of shape (targets, sensors)
+    intercept_ : array of shape (targets,)
+        For complete rows, in the data's own units.
+    target_rsd_ : dict
+        Each target's out-of-fold root mean square error, over its standard deviation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> state = np.random.default_rng(0).normal(size=(100, 1))
+    >>> pls = PLS().fit(state * [1, 2, 3], 10 * state[:, 0])
+    >>> pls.predict([[1, np.nan, 3]]).round(2)
+    array([10.])
+    """
+
+    def __init__(
+        self, n_components: int | None = None, scale: bool = True, *, random_state: Any = 0
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to normal operation. Both X and y may have gaps. Rows should be in time order."""
+        schema, x, library = self._read_training(X)
+        names, flat, targets = _read_targets(y, len(x))
+        both, sensors, rest = np.hstack([x, targets]), slice(x.shape[1]), slice(x.shape[1], None)
+        scales = self._scales(both)
+
+        def regress(moments: Moments, count: int) -> tuple[Plane, Scaling, Floats]:
+            scaling = Scaling(moments.mean, scales)
+            root = moments.root * scaling.per_scale
+            weights, loadings, y_loadings = partial_least_squares(
+                root[:, sensors], root[:, rest], count
+            )
+            plane = Plane(scaling.of_columns(sensors), loadings, weights)
+            return plane, scaling.of_columns(rest), y_loadings
+
+        def misses(fold: Fold, count: int) -> Floats:
+            """By row, target and number of components, in scaled units."""
+            plane, scaling, y_loadings = regress(fold.moments, count)
+            filled = fold.moments.gaussian.marginal(sensors).fill(fold.held_out[:, sensors])
+            predicted = np.cumsum(plane.scores(filled)[:, None, :] * y_loadings, axis=2)
+            return np.asarray(scaling.standardise(fold.held_out[:, rest])[:, :, None] - predicted)
+
+        with one_blas_thread:
+            gaussian = fit_gaussian(both, np.random.default_rng(seed_from(self.random_state)))
+            moments, folds = Moments.of(both, gaussian), contiguous_folds(both, gaussian)
+            count = self._choose_components(
+                folds, x.shape[1], lambda f, most: np.nansum(misses(f, most) ** 2, axis=(0, 1))
+            )
+            plane, scaling, y_loadings = regress(moments, count)
+            planes = [(f.marginal(sensors), regress(f.moments, count)[0]) for f in folds]
+            self._learn_normal(x, moments.marginal(sensors), plane, planes, projects=False)
+        errors = np.vstack([misses(fold, count)[:, :, -1] for fold in folds]) * scaling.scale
+        self.response_ = Response(names, flat, scaling, y_loadings, relative_error(errors, targets))
+        self.schema_, self.library_ = schema, library
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The targets of rows with any gaps, from every reading that they have."""
+        scores, response = self._scores(self._encode(X)), self.response_
+        predicted = response.scaling.mean + scores @ response.loadings.T * response.scaling.scale
+        return predicted[:, 0] if response.flat else predicted
+
+    @property
+    def coef_(self) -> Floats:
+        plane, response = self.model_.plane, self.response_
+        scaled = response.loadings @ plane.weights.T
+        return response.scaling.scale[:, None] * scaled * plane.scaling.per_scale
+
+    @property
+    def intercept_(self) -> Floats:
+        return self.response_.scaling.mean - self.coef_ @ self.mean_
+
+    @property
+    def target_rsd_(self) -> dict[str, float]:
+        return dict(zip(self.response_.names, self.response_.rsd.tolist(), strict=True))
+
+
+def _read_targets(y: Any, rows: int) -> tuple[tuple[str, ...], bool, Floats]:
+    """The targets' names, whether they came as a vector, and their values."""
+    if y is None:
+        raise GapfitError("Fitting requires y to be passed, but the target y is None.")
+    given = nw.from_native(y, pass_through=True, allow_series=True)
+    if not isinstance(given, nw.Series | nw.DataFrame):
+        given = np.asarray(plain_array(y))
+    flat = len(given.shape) == 1
+    if flat:
+        given = given.to_frame() if isinstance(given, nw.Series) else given[:, None]
+    table = as_table(given)
+    if len(table) != rows:
+        raise GapfitError(f"y has {len(table):,} rows, but X has {rows:,}.")
+    names = table.names if isinstance(table, FrameTable) else [f"y{n[1:]}" for n in table.names]
+    if words := [n for j, n in enumerate(names) if isinstance(table.cells(j), Labels)]:
+        raise GapfitError(
+            f"PLS predicts numbers, but the target {listed(words)} holds other values."
+        )
+    targets = Schema(tuple(map(Column, names)), False).encode(table, list(range(len(names))))
+    if stuck := [n for n, scale in zip(names, Scaling.of(targets).scale, strict=True) if not scale]:
+        raise GapfitError(f"The target {listed(stuck)} is constant or missing (NaN): leave it out.")
+    return tuple(names), flat, targets

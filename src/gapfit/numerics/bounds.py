@@ -1,0 +1,71 @@
+"""Values beyond their column's bounds, and fills that such values cannot poison."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapfit.numerics import kernels
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.threads import over_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """A range for each column."""
+
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def reach_of(cls, x: Floats, among: Mask | bool = True) -> "Bounds":
+        """The range outside which a reading is wild: |z| over 1.5 times the largest in x, plus 1.
+
+        A fixed number of standard deviations would throw away the honest tails of skewed columns.
+        A constant column has no bounds, as no fill depends on it.
+        """
+        scaling = Scaling.of(x)
+        furthest = np.fmax(np.fmax.reduce(x) - scaling.mean, scaling.mean - np.fmin.reduce(x))
+        reach = np.where(among & (scaling.scale > 0), 1.5 * furthest + scaling.scale, np.inf)
+        return cls(scaling.mean - reach, scaling.mean + reach)
+
+    @classmethod
+    def range_of(cls, x: Floats) -> "Bounds":
+        """From each column's least value to its largest. An empty column has no bounds."""
+        least, most = np.fmin.reduce(x), np.fmax.reduce(x)
+        return cls(np.fmax(least, -np.inf), np.fmin(most, np.inf))
+
+    def clip_fills(self, x: Floats, filled: Floats) -> Floats:
+        return np.where(np.isnan(x), np.clip(filled, self.lower, self.upper), x)
+
+    def exceeded(self, x: Floats) -> tuple[Indices, Mask]:
+        """The rows with a value out of bounds and, for those rows, the cells."""
+        lower, upper = (kernels.operand(bound, x.shape[1]) for bound in (self.lower, self.upper))
+        flags = np.empty(len(x), dtype=bool)
+        over_rows(
+            lambda rows: kernels.flag_rows_outside(
+                kernels.operand(x[rows]), lower, upper, flags[rows]
+            ),
+            x.shape,
+        )
+        rows = np.flatnonzero(flags)
+        return rows, (x[rows] < lower) | (x[rows] > upper)
+
+    def without_wild(self, x: Floats) -> Floats:
+        """A copy of x with gaps for the values out of bounds."""
+        return np.where((x < self.lower) | (x > self.upper), np.nan, x)
+
+    def fill_without_wild(
+        self, fill: Callable[[Floats], Floats], x: Floats
+    ) -> tuple[Floats, Indices]:
+        """Fill as if the values out of bounds were gaps too, but keep them in the result.
+
+        Also count, for each column, the values that were so passed over in rows with gaps.
+        """
+        filled, (rows, cells) = fill(x), self.exceeded(x)
+        has_gaps = np.isnan(x[rows]).any(axis=1)
+        rows, cells = rows[has_gaps], cells[has_gaps]
+        if len(rows):
+            filled[rows] = np.where(cells, x[rows], fill(self.without_wild(x[rows])))
+        return filled, cells.sum(axis=0)

@@ -1,0 +1,74 @@
+"""The sample mean and covariance that rows with gaps would have had without them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gapfit.numerics.arrays import Floats
+from gapfit.numerics.dense import DenseGaussian
+from gapfit.numerics.gaussian import Gaussian, refit_gaussian
+from gapfit.numerics.scaling import Scaling
+
+_FOLDS = 5
+_MOST_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """A Gaussian that fills some rows, and their expected moments under it.
+
+    The covariance is rootᵀroot, so a wide table needs no square matrix. `spread` is the same as a
+    distribution, without the shrinkage that is good for filling but would loosen limits.
+    """
+
+    gaussian: Gaussian
+    spread: Gaussian
+    mean: Floats
+    root: Floats
+    rows: int
+
+    @classmethod
+    def of(cls, x: Floats, gaussian: Gaussian) -> "Moments":
+        n, scaling = len(x), gaussian.scaling
+        if not isinstance(gaussian, DenseGaussian):
+            filled = gaussian.fill(x)
+            mean = Scaling.of(filled).mean
+            return cls(gaussian, gaussian, mean, (filled - mean) / np.sqrt(n - 1), n)
+        centred = replace(gaussian, scaling=Scaling.centring(np.zeros(x.shape[1])))
+        first, second = centred.expected_moments(scaling.standardise(x))
+        covariance = (second - np.outer(first, first) / n) / (n - 1)
+        variances, axes = np.linalg.eigh(covariance)
+        root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T * scaling.scale
+        mean = scaling.mean + scaling.scale * first / n
+        return cls(gaussian, DenseGaussian(Scaling(mean, scaling.scale), covariance), mean, root, n)
+
+    def marginal(self, columns: slice) -> "Moments":
+        gaussian, spread = self.gaussian.marginal(columns), self.spread.marginal(columns)
+        return Moments(gaussian, spread, self.mean[columns], self.root[:, columns], self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A stretch of rows that was held out, and the rest with their moments."""
+
+    held_out: Floats
+    training: Floats
+    moments: Moments
+
+    def marginal(self, columns: slice) -> "Fold":
+        held_out, training = self.held_out[:, columns], self.training[:, columns]
+        return Fold(held_out, training, self.moments.marginal(columns))
+
+
+def contiguous_folds(x: Floats, gaussian: Gaussian) -> list[Fold]:
+    """Hold out each of a few stretches of rows. Random rows would be tested on their neighbours.
+
+    A long table is thinned evenly first.
+    """
+    x = x[:: -(-len(x) // max(_MOST_ROWS, 20 * x.shape[1]))]
+    folds = []
+    for stretch in np.array_split(np.arange(len(x)), min(_FOLDS, len(x))):
+        training = np.delete(x, stretch, axis=0)
+        moments = Moments.of(training, refit_gaussian(gaussian, training))
+        folds.append(Fold(x[stretch], training, moments))
+    return folds

@@ -1,0 +1,73 @@
+"""A user's table as an array, and the way back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from gapfit.errors import counted, listed, warn
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.tables.cells import gaps_of
+from gapfit.tables.columns import reasons
+from gapfit.tables.frames import ArrayTable, FrameTable, Patch, Table
+from gapfit.tables.results import result_library, table_of_columns
+from gapfit.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """`x` holds the schema's used columns. `positions` are those of all its columns in `table`."""
+
+    schema: Schema
+    table: Table
+    positions: list[int | None]
+    x: Floats
+
+    @property
+    def library(self) -> str:
+        return result_library(self.table)
+
+    def with_fills(self, filled: Floats) -> Any:
+        """The user's table, with the values that `filled` has in its gaps."""
+        schema, table = self.schema, self.table
+        if isinstance(table, ArrayTable) and schema.is_plain(table):
+            is_float = table.array.dtype.kind == "f"
+            return filled.astype(table.array.dtype, copy=False) if is_float else table.array.copy()
+        patches = {}
+        for column, position, given, fills in zip(
+            schema.used, schema.of_used(self.positions), self.x.T, filled.T, strict=True
+        ):
+            rows = np.flatnonzero(np.isnan(given) & ~np.isnan(fills))
+            if position is not None and len(rows):
+                patches[position] = Patch(rows, column.decode(fills[rows]))
+        return table.patched(patches)
+
+    def row_results(self, columns: Mapping[str, NDArray[Any]]) -> Any:
+        """A result table with a row for each of the user's, under their pandas index."""
+        is_frame = isinstance(self.table, FrameTable)
+        index = nw.maybe_get_index(self.table.frame) if is_frame else None  # type: ignore[union-attr]
+        return table_of_columns(columns, self.library, index)
+
+    def warn_of_unused_gaps(self) -> None:
+        if unfilled := [
+            column
+            for column, j in zip(self.schema.columns, self.positions, strict=True)
+            if column.set_aside and j is not None and gaps_of(self.table.cells(j)).any()
+        ]:
+            warn(f"Gaps that cannot be estimated are left in {reasons(unfilled)}.")
+
+    def warn_of_wild(self, counts: Indices) -> None:
+        """Report, from a count for each column, the readings that fills did not use."""
+        if counts.any():
+            warn(
+                f"Kept, but not used for filling: {counted(int(counts.sum()), 'reading')} far "
+                f"outside what the model has seen, in {self.commonest(counts)}."
+            )
+
+    def commonest(self, counts: Indices | Mask) -> str:
+        """The names of the columns whose count is not zero, the largest first."""
+        order = np.argsort(-1 * counts, kind="stable")[: np.count_nonzero(counts)]
+        return listed(self.schema.used_names[j] for j in order)

@@ -1,0 +1,68 @@
+"""Readings from delimited text, a line at a time, as it arrives."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TextIO
+
+import numpy as np
+
+from gapfit.errors import GapfitError, warn
+from gapfit.numerics.arrays import Floats
+from gapfit.tables.formats import find_separator
+from gapfit.tables.markers import GapMarkers
+from gapfit.tables.schema import LARGEST
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A line's cells by name, and its readings in the sensors' order. A bad line has neither."""
+
+    cells: dict[str, str]
+    readings: Floats | None
+
+
+class LineReader:
+    """Reads the header at once. No later line can end the reading, whatever it holds."""
+
+    def __init__(self, stream: TextIO, sensors: list[str], markers: GapMarkers) -> None:
+        self._lines = ((n, line) for n, line in enumerate(stream, start=1) if line.strip())
+        _, header = next(self._lines, (0, ""))
+        self.separator = find_separator([header], usual=",")
+        self.names = self._split(header)
+        if not self.names or any(self.names.count(sensor) > 1 for sensor in sensors):
+            raise GapfitError("The first line of the input must name the columns, each once.")
+        self._gaps = {name: markers.tokens_for(name) for name in sensors}
+        self._codes = {name: set(map(_number, tokens)) for name, tokens in self._gaps.items()}
+
+    def __iter__(self) -> Iterator[Line]:
+        for number, line in self._lines:
+            cells = self._split(line)
+            if len(cells) != len(self.names):
+                warn(f"Line {number} has {len(cells)} cells, not {len(self.names)}: not judged.")
+                yield Line({}, None)
+                continue
+            named = dict(zip(self.names, cells, strict=True))
+            yield Line(named, np.array([self._reading(s, named.get(s, "")) for s in self._gaps]))
+
+    def _split(self, line: str) -> list[str]:
+        try:  # Each line stands alone, so that an open quotation mark cannot swallow the next.
+            return [cell.strip() for cell in next(csv.reader([line], delimiter=self.separator))]
+        except csv.Error:
+            return []
+
+    def _reading(self, sensor: str, cell: str) -> float:
+        value = _number(cell)
+        if not cell or cell in self._gaps[sensor] or value in self._codes[sensor]:
+            return np.nan
+        if not abs(value) <= LARGEST:
+            warn(f"{sensor!r} sent {cell[:40]!r}, which is no reading: taken as lost.")
+            return np.nan
+        return value
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return float("nan")

@@ -1,0 +1,43 @@
+"""Result tables: pandas for pandas input, and polars otherwise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gapfit.tables.frames import FrameTable, Table
+
+
+def result_library(table: Table) -> str:
+    is_pandas = isinstance(table, FrameTable) and table.frame.implementation.is_pandas()
+    return "pandas" if is_pandas else "polars"
+
+
+def table_of_columns(columns: Mapping[str, NDArray[Any]], library: str, index: Any = None) -> Any:
+    """A frame of these columns. An object array holds text, with None for its gaps."""
+    if library == "pandas" and find_spec("pandas"):
+        import pandas as pd
+
+        return pd.DataFrame(columns, index=index)
+    return pl.DataFrame(
+        pl.Series(name, values.tolist(), pl.String)
+        if values.dtype == object
+        else pl.Series(name, values, nan_to_null=True)
+        for name, values in columns.items()
+    )
+
+
+def table_of_records(records: Sequence[Any], library: str) -> Any:
+    """A frame with a row for each dataclass. Its fields are text, booleans or numbers."""
+    kinds: dict[Any, type] = {str: object, bool: bool}
+    columns: dict[str, NDArray[Any]] = {
+        field.name: np.array(
+            [getattr(r, field.name) for r in records], kinds.get(field.type, float)
+        )
+        for field in fields(records[0])
+    }
+    return table_of_columns(columns, library)
