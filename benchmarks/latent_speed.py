@@ -47,12 +47,12 @@ def speed(peers_python):
             job,
             f"{ours:.3f} s",
             f"{peer} {theirs:.2f} s",
-            f"**{theirs / ours:.0f} times faster**",
+            f"**{theirs / ours:.1f}**",
         )
 
 
 def fit_and_fill(name):
-    """Lose a band of channels in every fifth row. It runs in a new process, to have its own peak."""
+    """Lose a band of channels in every fifth row. A new process gives it its own peak."""
     warnings.simplefilter("ignore", gapfit.GapfitWarning)
     if name.startswith("tablet"):
         path = data_file("plant/tablet-spectra.csv")
@@ -77,4 +77,4 @@ if __name__ == "__main__":
         cases = pool.map(fit_and_fill, ["tablet spectra, 460×650", "simulated, 200×20,000"])
         print_table(("spectra", "fit and fill", "RSD in the band", "the process's peak"), cases)
     print()
-    print_table(("20,000×52, 10% gaps", "gapfit", "against", "ratio"), speed(sys.argv[1]))
+    print_table(("20,000×52, 10% gaps", "gapfit", "against", "times faster"), speed(sys.argv[1]))

@@ -35,7 +35,7 @@ def test_verdicts_supports_and_the_pair_that_fails_only_together(rng, method, he
     rows = {name: rest for name, *rest in table["column", "verdict", "leans_on"].rows()}
     assert rows["twin_a"] == ["tracks well", "twin_b"]
     assert rows["loner"] == ["no better than the mean", ""]
-    assert rows["stuck"] == ["does not vary", ""]
+    assert rows["stuck"] == ["no variation to judge", ""]
     assert [name for name in rows if "+" in name] == ["twin_a + twin_b"]
     assert rows["twin_a + twin_b"][0] == "only one at a time"
 

@@ -66,6 +66,13 @@ def test_fills_come_near_the_noise_in_either_form(rng, rows, columns, form):
     assert rmse(model.fill(gappy)[gaps], x[gaps]) < 0.3 * 1.25
 
 
+def test_a_band_that_many_rows_lack_leaves_no_false_factors(rng):
+    x = correlated(rng, 100, 3000, noise=0.05)
+    gappy = x.copy()
+    gappy[::5, 1000:1400] = np.nan
+    assert rmse(fit_low_rank(gappy, rank=6).fill(gappy)[::5, 1000:1400], x[::5, 1000:1400]) < 0.07
+
+
 def test_a_wide_table_never_forms_a_square_matrix(rng):
     fit_gaussian(hide(rng, correlated(rng, 10, 20)), rng)  # Compiling is not what is measured.
     x = hide(rng, correlated(rng, 30, 6000))

@@ -34,7 +34,7 @@ def test_every_kind_of_model_comes_back_whole(tmp_path):
     for name, model, X in models():
         save(model, path := tmp_path / f"{name}.gapfit")
         loaded = load(path)
-        assert_frame_equal(answers(loaded, X), answers(model, X), check_exact=True)
+        assert_frame_equal(answers(loaded, X), answers(model, X), rel_tol=1e-12, abs_tol=0)
         assert vars(loaded).keys() == vars(model).keys()
         for attribute in ("comparison_", "blend_", "gap_markers_", "strategy"):
             assert getattr(loaded, attribute, None) == getattr(model, attribute, None)

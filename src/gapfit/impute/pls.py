@@ -32,7 +32,7 @@ class TablePLS:
             raise GapfitError(f"The method 'pls' needs 3 rows, not {len(x)} sample(s): give more.")
         if len(Layout.of(levels).codes) > MOST_DENSE_COLUMNS:
             raise GapfitError(
-                f"The method 'pls' takes up to {MOST_DENSE_COLUMNS} numbers and levels: use 'gaussian'."
+                f"The method 'pls' takes up to {MOST_DENSE_COLUMNS} variables: use 'gaussian'."
             )
         gaussian = TableGaussian.fit(x, levels, rng)
         variables, own = gaussian.layout.spread(x), gaussian.model.scaling

@@ -12,10 +12,10 @@ import numpy as np
 from gapfit.latent.model import LatentModel
 from gapfit.latent.replaceability import relative_error
 from gapfit.numerics import limits
-from gapfit.numerics.arrays import Floats
+from gapfit.numerics.arrays import Floats, Indices
 
 _TAIL = np.logspace(0, -4, 41)
-_OUTLIER_LEVEL = 0.9999
+_OUTLIER_LEVEL, _OUTLIER_TEST = 0.9999, 16.0
 _TRIAL_ROWS, _TRIAL_PATTERNS, _TRIAL_GAPS = 400, 16, 0.4
 
 
@@ -40,11 +40,9 @@ class Calibration:
     @classmethod
     def of(cls, folds: Sequence[tuple[LatentModel, Floats]]) -> "Calibration":
         """Measure pairs of a model and the rows that it was not fitted on."""
-        measured = [
-            (x, *model.statistics(x), model.sensor_tests(x)[0], model.errors_if_lost(x))
-            for model, x in folds
-        ]
-        x, values, traces, tests, errors = map(np.concatenate, zip(*measured, strict=True))
+        rsd, usual_gaps, readings = _errors_and_gaps(folds)
+        statistics = (model.statistics(x) for model, x in folds)
+        values, traces = map(np.concatenate, zip(*statistics, strict=True))
         ratios = values / traces[..., 0]
         # A few upsets among the training rows must not deafen the alarms for good.
         extreme = limits.quadratic_form_limit(traces, _OUTLIER_LEVEL) / traces[..., 0]
@@ -53,17 +51,12 @@ class Calibration:
         spreads = (ratios - mean_ratio) ** 2 * traces[..., 0] ** 2 / (2 * traces[..., 1])
         variance_ratio = np.maximum(spreads.mean(axis=0), 1e-12)
 
-        clipped = np.minimum(tests, np.maximum(np.quantile(tests, 0.99, axis=0), 16))
-        sensor_ratio = np.maximum(
-            clipped.sum(axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1), 1
-        )
+        tests = np.concatenate([model.sensor_tests(x)[0] for model, x in folds])
+        cap = np.maximum(np.quantile(tests, 0.99, axis=0), _OUTLIER_TEST)
+        sensor_ratio = np.maximum(np.minimum(tests, cap).sum(axis=0) / np.maximum(readings, 1), 1)
         tail = np.quantile((tests / sensor_ratio).max(axis=1), 1 - _TAIL)
-        growth, usual, rsd = (
-            _gap_growth(folds),
-            float(np.isnan(x).mean()),
-            relative_error(errors, x),
-        )
-        return cls(mean_ratio, variance_ratio, growth, usual, sensor_ratio, tail, rsd)
+        growth = _gap_growth(folds)
+        return cls(mean_ratio, variance_ratio, growth, usual_gaps, sensor_ratio, tail, rsd)
 
     def statistic_limits(
         self, model: LatentModel, x: Floats, traces: Floats, level: float
@@ -84,6 +77,13 @@ class Calibration:
         freedom = max(model.known.rows - model.plane.rank - 1, 2)
         theory = limits.largest_of_limit(model.readings(x), freedom, level)
         return np.asarray(np.maximum(theory, seen))
+
+
+def _errors_and_gaps(folds: Sequence[tuple[LatentModel, Floats]]) -> tuple[Floats, float, Indices]:
+    """Each sensor's RSD, the share of cells that are gaps, and each sensor's count of readings."""
+    errors = np.concatenate([model.errors_if_lost(x) for model, x in folds])
+    x = np.concatenate([x for _, x in folds])
+    return relative_error(errors, x), float(np.isnan(x).mean()), (~np.isnan(x)).sum(axis=0)
 
 
 def _gap_growth(folds: Sequence[tuple[LatentModel, Floats]]) -> Floats:

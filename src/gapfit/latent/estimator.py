@@ -233,13 +233,12 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         """The fewest components whose held-out error is within 1% of the least."""
         if self.n_components is not None:
             return int(self.n_components)
-        most = max(1, min(_MOST_COMPONENTS_TRIED, p, min(len(f.training) for f in folds) - 1))
+        most = max(1, min(_MOST_COMPONENTS_TRIED, p, min(f.moments.rows for f in folds) - 1))
         total = np.sum([errors(fold, most) for fold in folds], axis=0)
         return 1 + int(np.argmax(total <= 1.01 * total.min() + 1e-12 * total.max()))
 
     def _learn_normal(
         self,
-        x: Floats,
         moments: Moments,
         plane: Plane,
         folds: list[tuple[Fold, Plane]],
@@ -247,11 +246,11 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     ) -> None:
         self.calibration_ = Calibration.of(
             [
-                (LatentModel(own, projects, Normal.of(f.training, f.moments, own)), f.held_out)
+                (LatentModel(own, projects, Normal.of(f.moments, own)), f.held_out)
                 for f, own in folds
             ]
         )
-        self.model_ = LatentModel(plane, projects, Normal.of(x, moments, plane))
+        self.model_ = LatentModel(plane, projects, Normal.of(moments, plane))
 
 
 def check_training_rows(x: Floats) -> None:

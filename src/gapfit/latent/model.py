@@ -36,11 +36,10 @@ class Normal:
     rows: int
 
     @classmethod
-    def of(cls, x: Floats, moments: Moments, plane: Plane) -> "Normal":
-        offset = plane.scaling.standardise(moments.mean)
-        root = np.vstack([moments.root * plane.scaling.per_scale, offset])
-        scores, reach = root @ plane.weights, Bounds.reach_of(x)
-        total = float(np.sum(root**2))
+    def of(cls, moments: Moments, plane: Plane) -> "Normal":
+        root = np.vstack([moments.root, moments.mean - plane.scaling.mean])
+        root *= plane.scaling.per_scale
+        scores, reach, total = root @ plane.weights, moments.reach, float(np.vdot(root, root))
         return cls(moments.gaussian, moments.spread, reach, scores.T @ scores, total, moments.rows)
 
     def leave_one_out(self, x: Floats) -> tuple[Floats, Floats]:
@@ -116,7 +115,10 @@ class LatentModel:
     def errors_if_lost(self, x: Floats) -> Floats:
         """The error that each reading's estimate would have, were it alone hidden."""
         if self.projects:
-            return self.plane.as_gaussian.leave_one_out(x)[0] * self.plane.scaling.scale
+            errors, gains = self.plane.as_gaussian.leave_one_out(x)
+            # A row that lacks the sensor's partner as well says nothing about losing it alone.
+            alone = 1 / np.maximum(1 - np.sum(self.plane.loadings**2, axis=1), 1e-13)
+            return np.where(gains < 10 * alone, errors, np.nan) * self.plane.scaling.scale
         gaussian, tame = self.known.gaussian, self.known.reach.without_wild(x)
         errors = gaussian.leave_one_out(tame)[0] * gaussian.scaling.scale
         is_direct = np.isnan(tame) | (gaussian.scaling.scale == 0)
@@ -163,7 +165,7 @@ class LatentModel:
 
     def readings(self, x: Floats) -> Indices:
         """How many of the sensors that vary each row has."""
-        return np.count_nonzero(~np.isnan(x) & (self.known.gaussian.scaling.scale > 0), axis=1)
+        return np.asarray((~np.isnan(x) & (self.known.gaussian.scaling.scale > 0)).sum(axis=1))
 
     def sensor_tests(self, x: Floats) -> tuple[Floats, Floats]:
         """Each reading's squared distance from its estimate, over the estimate's variance.

@@ -130,7 +130,7 @@ class PCA(LatentEstimator):
             )
             planes = [(fold, plane_of(fold.moments, count)) for fold in folds]
             projects = self.method == "projection"
-            self._learn_normal(x, moments, plane_of(moments, count), planes, projects)
+            self._learn_normal(moments, plane_of(moments, count), planes, projects)
         self.schema_, self.library_ = schema, library
         return self
 
@@ -143,7 +143,7 @@ class PCA(LatentEstimator):
             raise GapfitError(f"Calibrating needs readings of {encoded.commonest(empty)} too.")
         with one_blas_thread:
             moments, folds = self._study(x)
-            self._learn_normal(x, moments, plane, [(f, plane) for f in folds], self.model_.projects)
+            self._learn_normal(moments, plane, [(f, plane) for f in folds], self.model_.projects)
         self.library_ = encoded.library
         spread = moments.spread.scaling.scale
         if (offsets := (np.abs(moments.mean - self.mean_) > 3 * spread) & (spread > 0)).any():
@@ -167,7 +167,9 @@ class PCA(LatentEstimator):
         return self.model_.normal
 
     def _study(self, x: Floats) -> tuple[Moments, list[Fold]]:
-        gaussian = fit_gaussian(x, np.random.default_rng(seed_from(self.random_state)))
+        gaussian = fit_gaussian(
+            x, np.random.default_rng(seed_from(self.random_state)), ordered=True
+        )
         return Moments.of(x, gaussian), contiguous_folds(x, gaussian)
 
     def _scores(self, encoded: Encoded) -> Floats:

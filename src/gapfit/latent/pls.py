@@ -96,14 +96,16 @@ class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[mi
             return np.asarray(scaling.standardise(fold.held_out[:, rest])[:, :, None] - predicted)
 
         with one_blas_thread:
-            gaussian = fit_gaussian(both, np.random.default_rng(seed_from(self.random_state)))
+            gaussian = fit_gaussian(
+                both, np.random.default_rng(seed_from(self.random_state)), ordered=True
+            )
             moments, folds = Moments.of(both, gaussian), contiguous_folds(both, gaussian)
             count = self._choose_components(
                 folds, x.shape[1], lambda f, most: np.nansum(misses(f, most) ** 2, axis=(0, 1))
             )
             plane, scaling, y_loadings = regress(moments, count)
             planes = [(f.marginal(sensors), regress(f.moments, count)[0]) for f in folds]
-            self._learn_normal(x, moments.marginal(sensors), plane, planes, projects=False)
+            self._learn_normal(moments.marginal(sensors), plane, planes, projects=False)
         errors = np.vstack([misses(fold, count)[:, :, -1] for fold in folds]) * scaling.scale
         self.response_ = Response(names, flat, scaling, y_loadings, relative_error(errors, targets))
         self.schema_, self.library_ = schema, library

@@ -93,10 +93,10 @@ class Judge:
 
 
 def relative_error(errors: Floats, x: Floats) -> Floats:
-    """Each column's RSD. It is NaN for a column that does not vary in x."""
-    squares = np.nansum(errors**2, axis=0) / np.maximum((~np.isnan(errors)).sum(axis=0), 1)
-    scale = Scaling.of(x).scale
-    return np.asarray(np.sqrt(squares) / np.where(scale > 0, scale, np.nan))
+    """Each column's RSD. It is NaN for a column that does not vary in x, or has no errors."""
+    error, scale = Scaling.of(errors), Scaling.of(x).scale
+    is_measured = (scale > 0) & ~np.isnan(errors).all(axis=0)
+    return np.asarray(np.hypot(error.mean, error.scale) / np.where(is_measured, scale, np.nan))
 
 
 def measured_rsd(fill: Callable[[Floats], Floats], x: Floats, lost: Indices) -> Floats:
@@ -117,5 +117,5 @@ def single_rsd(together: Callable[[Indices], Floats], judged: Mask) -> Floats:
 
 def _verdict(rsd: float) -> str:
     if np.isnan(rsd):
-        return "does not vary"
+        return "no variation to judge"
     return next((words for limit, words in _VERDICTS if rsd < limit), "no better than the mean")

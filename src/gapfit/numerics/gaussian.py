@@ -29,11 +29,13 @@ def fit_gaussian(
     rng: np.random.Generator,
     sources: Indices | None = None,
     indicators: Mask | None = None,
+    ordered: bool = False,
 ) -> Gaussian:
     """Fit by EM, with the shrinkage or rank that best restores hidden cells of held-out rows.
 
     Columns with the same number in `sources` encode one variable, and are hidden together.
-    `indicators` marks 0/1 columns that stand for a level.
+    `indicators` marks 0/1 columns that stand for a level. If the rows are `ordered` in time, whole
+    stretches are held out, which favours a model that still holds after the process has drifted.
     """
     n, p = x.shape
     scaling = Scaling.of(x)
@@ -41,7 +43,7 @@ def fit_gaussian(
         # Scaled by its own small spread, a rare level would escape the shrinkage it needs most.
         scaling = replace(scaling, scale=np.where(indicators, 0.5, scaling.scale))
     z = scaling.standardise(x)
-    trials = _trials(z, np.arange(p) if sources is None else sources, rng)
+    trials = _trials(z, np.arange(p) if sources is None else sources, ordered, rng)
     wide = p > min(n, MOST_DENSE_COLUMNS)
     with one_blas_thread:
         model = _best_low_rank(z, trials) if wide else _best_dense(z, trials)
@@ -79,14 +81,14 @@ class _Trial:
     sources: Indices
 
 
-def _trials(z: Floats, sources: Indices, rng: np.random.Generator) -> list[_Trial]:
+def _trials(z: Floats, sources: Indices, ordered: bool, rng: np.random.Generator) -> list[_Trial]:
     """As many folds of a sample of the rows as it takes to tell close settings apart."""
     n, p = z.shape
     if n < 2:
         return []
     order = rng.permutation(n)[: max(_TRIAL_ROWS, min(10 * p, 2 * _TRIAL_ROWS))]
-    folds = np.array_split(order, min(_FOLDS, n))
-    folds = folds[: ceil(_TRIAL_CELLS / (len(folds[0]) * p))]
+    folds = np.array_split(np.sort(order) if ordered else order, min(_FOLDS, n))
+    folds = folds[-ceil(_TRIAL_CELLS / (len(folds[0]) * p)) :]
     copies = min(10, ceil(_TRIAL_CELLS / (_HIDDEN_SHARE * p * sum(map(len, folds)))))
     trials = []
     for held_out in folds:

@@ -256,6 +256,24 @@ def confine_fills(x: Floats, lower: Floats, upper: Floats, whole: Floats, out: F
 
 
 @_compiled()
+def average_deviations(x: Floats, weight: Floats, centre: Floats) -> tuple[Floats, Floats]:
+    """The weighted means of x − centre and of its square, over each column's observed cells."""
+    p = x.shape[1]
+    count, first, second = np.zeros(p), np.zeros(p), np.zeros(p)
+    for i in range(len(x)):
+        for j in range(p):
+            is_gap = np.isnan(x[i, j])
+            deviation = 0.0 if is_gap else x[i, j] - centre[j]
+            count[j] += 0.0 if is_gap else weight[i]
+            first[j] += weight[i] * deviation
+            second[j] += weight[i] * deviation * deviation
+    for j in range(p):
+        if count[j] > 0:
+            first[j], second[j] = first[j] / count[j], second[j] / count[j]
+    return first, second
+
+
+@_compiled()
 def flag_rows_outside(x: Floats, lower: Floats, upper: Floats, out: Mask) -> None:
     """Mark the rows that have a value beyond its column's bounds."""
     for i in range(len(x)):

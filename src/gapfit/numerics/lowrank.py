@@ -113,26 +113,39 @@ class LowRankGaussian:
 def fit_low_rank(z: Floats, rank: int, tolerance: float = 1e-3) -> LowRankGaussian:
     """EM for a factor model of standardised rows.
 
-    It stops when the noise variances, on average, change by less than the fraction `tolerance`.
+    It stops when the noise variances change by less than the fraction `tolerance`, on average, and
+    the fills' squared change is as small beside the noise.
     """
     observed, zeroed = ~np.isnan(z), np.nan_to_num(z)
-    model = _from_leading_directions(zeroed, rank)
+    gaps = np.flatnonzero(~observed)
+    model = _from_leading_directions(zeroed, gaps, rank)
+    columns, fills = gaps % z.shape[1], np.zeros(len(gaps))
     for _ in range(_MOST_STEPS):
         scores, covariances = model.scores(z, with_covariances=True)
+        earlier, fills = fills, (scores @ model.loadings.T).take(gaps) + model.scaling.mean[columns]
         previous, model = model, _regress_on_scores(zeroed, observed, scores, covariances, model)
-        if np.mean(np.abs(np.log(model.noise / previous.noise))) <= tolerance:
+        movement = np.sum((fills - earlier) ** 2 / model.noise[columns]) / max(len(gaps), 1)
+        if max(movement, np.mean(np.abs(np.log(model.noise / previous.noise)))) <= tolerance:
             break
     return model
 
 
-def _from_leading_directions(zeroed: Floats, rank: int) -> LowRankGaussian:
-    """A start for EM, by subspace iteration on the mean-filled rows."""
-    n, p = zeroed.shape
-    basis = np.random.default_rng(0).standard_normal((n, rank))
-    for _ in range(4):
-        basis = np.linalg.qr(zeroed @ (zeroed.T @ basis)).Q
-    loadings = zeroed.T @ basis / np.sqrt(n)
-    unexplained = np.einsum("ij,ij->j", zeroed, zeroed) / n - np.sum(loadings**2, axis=1)
+def _from_leading_directions(zeroed: Floats, gaps: Indices, rank: int) -> LowRankGaussian:
+    """A start for EM, by subspace iteration.
+
+    The rank grows by steps, with the gaps filled anew at each. At full rank from the outset, a band
+    that is filled with its mean would get factors of its own.
+    """
+    (n, p), filled = zeroed.shape, zeroed.copy()
+    spare = np.random.default_rng(0).standard_normal((n, rank))
+    basis, loadings = spare[:, :0], np.zeros((p, 0))
+    for size in np.geomspace(1, rank, 12).round().astype(int) if rank else ():
+        basis = np.hstack([basis, spare[:, basis.shape[1] : size]])
+        for _ in range(2):
+            basis = np.linalg.qr(filled @ (basis.T @ filled).T).Q
+        loadings = (basis.T @ filled).T / np.sqrt(n)
+        filled.put(gaps, (basis @ loadings.T).take(gaps) * np.sqrt(n))
+    unexplained = np.einsum("ij,ij->j", filled, filled) / n - np.sum(loadings**2, axis=1)
     return LowRankGaussian(Scaling.centring(np.zeros(p)), loadings, np.maximum(unexplained, 0.01))
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gapfit.numerics.arrays import Floats
+from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.gaussian import Gaussian, refit_gaussian
 from gapfit.numerics.scaling import Scaling
 
 _FOLDS = 5
-_MOST_ROWS = 5000
+_MOST_ROWS = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,39 +26,43 @@ class Moments:
     spread: Gaussian
     mean: Floats
     root: Floats
+    reach: Bounds
     rows: int
 
     @classmethod
     def of(cls, x: Floats, gaussian: Gaussian) -> "Moments":
-        n, scaling = len(x), gaussian.scaling
+        n, scaling, reach = len(x), gaussian.scaling, Bounds.reach_of(x)
         if not isinstance(gaussian, DenseGaussian):
             filled = gaussian.fill(x)
             mean = Scaling.of(filled).mean
-            return cls(gaussian, gaussian, mean, (filled - mean) / np.sqrt(n - 1), n)
+            return cls(gaussian, gaussian, mean, (filled - mean) / np.sqrt(n - 1), reach, n)
         centred = replace(gaussian, scaling=Scaling.centring(np.zeros(x.shape[1])))
         first, second = centred.expected_moments(scaling.standardise(x))
         covariance = (second - np.outer(first, first) / n) / (n - 1)
         variances, axes = np.linalg.eigh(covariance)
         root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T * scaling.scale
         mean = scaling.mean + scaling.scale * first / n
-        return cls(gaussian, DenseGaussian(Scaling(mean, scaling.scale), covariance), mean, root, n)
+        return cls(
+            gaussian, DenseGaussian(Scaling(mean, scaling.scale), covariance), mean, root, reach, n
+        )
 
     def marginal(self, columns: slice) -> "Moments":
         gaussian, spread = self.gaussian.marginal(columns), self.spread.marginal(columns)
-        return Moments(gaussian, spread, self.mean[columns], self.root[:, columns], self.rows)
+        reach = Bounds(self.reach.lower[columns], self.reach.upper[columns])
+        return Moments(
+            gaussian, spread, self.mean[columns], self.root[:, columns], reach, self.rows
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """A stretch of rows that was held out, and the rest with their moments."""
+    """A stretch of rows that was held out, and the moments of the rest."""
 
     held_out: Floats
-    training: Floats
     moments: Moments
 
     def marginal(self, columns: slice) -> "Fold":
-        held_out, training = self.held_out[:, columns], self.training[:, columns]
-        return Fold(held_out, training, self.moments.marginal(columns))
+        return Fold(self.held_out[:, columns], self.moments.marginal(columns))
 
 
 def contiguous_folds(x: Floats, gaussian: Gaussian) -> list[Fold]:
@@ -70,5 +75,5 @@ def contiguous_folds(x: Floats, gaussian: Gaussian) -> list[Fold]:
     for stretch in np.array_split(np.arange(len(x)), min(_FOLDS, len(x))):
         training = np.delete(x, stretch, axis=0)
         moments = Moments.of(training, refit_gaussian(gaussian, training))
-        folds.append(Fold(x[stretch], training, moments))
+        folds.append(Fold(x[stretch[0] : stretch[-1] + 1], moments))
     return folds

@@ -61,7 +61,10 @@ class Plane:
 
 def principal_axes(root: Floats, count: int) -> Floats:
     """The leading eigenvectors of rootᵀroot, each with its largest entry positive."""
-    axes = np.linalg.svd(root, full_matrices=False).Vh[:count].T
+    if root.shape[1] > 10 * len(root):  # The SVD would spend its time on axes that nobody wants.
+        axes = np.linalg.qr(root.T @ np.linalg.eigh(root @ root.T)[1][:, ::-1][:, :count]).Q
+    else:
+        axes = np.linalg.svd(root, full_matrices=False).Vh[:count].T
     return np.ascontiguousarray(axes * _signs(axes))
 
 

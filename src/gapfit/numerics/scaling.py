@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gapfit.numerics import kernels
 from gapfit.numerics.arrays import Floats
 
 
@@ -23,16 +24,11 @@ class Scaling:
         Scaling(mean=array([2., 7.]), scale=array([1., 0.]))
         """
         weight = np.ones(len(x)) if weight is None else weight
-        gaps = np.isnan(x)
-        count = np.einsum("i,ij->j", weight, ~gaps)
-        count[count == 0] = 1.0
         # Measuring from a column's own least value keeps 1e9 ± 0.001, and constants, exact.
+        x, weight = kernels.operand(x), kernels.operand(weight, len(x))
         origin = np.nan_to_num(np.fmin.reduce(x, axis=0))
-        rise = np.fmax(x - origin, 0.0)
-        above = weight @ rise / count
-        rise -= above
-        rise[gaps] = 0.0
-        return cls(origin + above, np.sqrt(weight @ np.square(rise, out=rise) / count))
+        mean = origin + kernels.average_deviations(x, weight, origin)[0]
+        return cls(mean, np.sqrt(kernels.average_deviations(x, weight, mean)[1]))
 
     @cached_property
     def per_scale(self) -> Floats:
