@@ -11,6 +11,9 @@ demo: $(VENV)/installed
 	$(BIN)/gapfit fit $(DEMO)/loans.csv --target outcome -o $(DEMO)/loans.gapfit
 	$(BIN)/gapfit predict $(DEMO)/loans.gapfit $(DEMO)/applicants.csv --keep loan_id -o $(DEMO)/scored.csv
 	$(BIN)/gapfit fill $(DEMO)/applicants.csv -o $(DEMO)/filled.csv
+	$(BIN)/python examples/simulate_plant.py $(DEMO)
+	$(BIN)/gapfit pca $(DEMO)/normal.csv -o $(DEMO)/plant.gapfit
+	$(BIN)/gapfit monitor $(DEMO)/plant.gapfit $(DEMO)/later.csv --repair -o $(DEMO)/verdicts.csv
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
