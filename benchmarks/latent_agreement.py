@@ -1,5 +1,7 @@
 """PCA and PLS against formulas, scikit-learn, and other programs' published results."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from harness import data_file, print_table
@@ -36,5 +38,6 @@ def published():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", gapfit.GapfitWarning)
     rows = ((name, f"{np.abs(misses).max():.0e}") for name, misses in (*projection(), *published()))
     print_table(("between", "largest difference"), rows)

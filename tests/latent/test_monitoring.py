@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
-from simulated import plant, with_gaps
+from simulated import correlated, hide, plant, with_gaps
 
-from gapfit import PCA, PLS, read_table
+from gapfit import PCA, PLS, GapfitWarning, read_table
 
 
 @pytest.fixture(scope="module", params=["conditional", "projection", "pls"])
@@ -84,6 +84,27 @@ def test_a_sensor_that_never_moved_alarms_when_it_does(rng):
     pca, usual = PCA(3).fit(X), X.mean()
     assert pca.monitor(usual.cast(pl.Float32))["status"][0] == "ok"
     assert pca.monitor(usual.with_columns(valve=pl.lit(0.2)))["suspect"][0] == "valve"
+
+
+def test_a_valve_that_opened_once_does_not_deafen_the_other_sensors(rng):
+    X = plant(rng, 1000).with_columns(valve=pl.int_range(1000).is_between(300, 314) * 1.0)
+    biased = X[:200].with_columns(pl.col("s4") + 1.2)
+    assert (PCA(3).fit(X).monitor(biased)["suspect"] == "s4").sum() > 190
+
+
+def test_spikes_and_unsteadiness_in_the_normal_data_are_named(rng):
+    X = plant(rng, 500)
+    with pytest.warns(GapfitWarning, match="1 spike in 's2'"):
+        PCA(3).fit(X.with_columns(X["s2"].clone().scatter(7, 0)))
+    regimes = np.outer(np.arange(500) >= 400, [1, -1, 1, 1, -1] + [0] * 7)
+    with pytest.warns(GapfitWarning, match="unsteady, most of all in 's[0-4]'"):
+        PCA(3).fit(pl.DataFrame(X.to_numpy() + regimes, X.columns))
+
+
+def test_gaps_in_training_do_not_loosen_the_limits(rng):
+    X = correlated(rng, 11_000, 40, noise=0.5)
+    verdicts = PCA(3).fit(hide(rng, X[:1000], 0.3)).monitor(X[1000:])
+    assert 0.005 < (verdicts["spe"] > verdicts["spe_limit"]).mean() < 0.02
 
 
 def test_limits_widen_for_a_plant_that_drifts(rng):

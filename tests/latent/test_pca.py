@@ -26,6 +26,7 @@ def test_without_gaps_it_equals_scikit_learn(rng, shape, scale):
     assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores) * deviations)
 
 
+@pytest.mark.filterwarnings("ignore:The normal data is unsteady")
 def test_the_tablet_spectra_give_the_published_score_deviations(real):
     X = pl.read_csv(real("plant/tablet-spectra.csv"), has_header=False)[:, 1:].to_numpy()
     deviations = PCA(4).fit_transform(X).std(axis=0, ddof=1)
@@ -126,6 +127,14 @@ def test_loadings_alone_detect_both_failing_cases(rng, twins_held, nudge):
     assert_allclose(filled[0], [2] * 6 + [np.nan] * 2, atol=0.05)
 
 
+def test_loadings_alone_refuse_a_fill_that_the_rows_own_noise_would_drown():
+    loadings = np.array([[1, 0.05], [1, -0.05]] * 3 + [[0, 1]] * 2)
+    pca, lost = PCA.from_loadings(loadings), [np.nan, np.nan]
+    assert_allclose(pca.fill([[1.05, 0.95] * 3 + lost])[0, 6:], 1)
+    with pytest.warns(GapfitWarning, match="cannot recover 'x6', 'x7'"):
+        pca.fill([[1.5, 0.4, 0.7, 1.2, 1.3, 0.9, *lost]])
+
+
 def test_calibrating_in_other_units_is_pointed_out(rng):
     pca = PCA.from_loadings(rng.normal(size=(12, 2)))
     with pytest.warns(GapfitWarning, match="far from the model's mean"):
@@ -145,7 +154,7 @@ def test_calibrating_in_other_units_is_pointed_out(rng):
         (lambda X: PCA(2).fit(X).replaceability(groups=["s0", "s1"]), "list of lists"),
         (lambda X: PCA.from_loadings(np.eye(2, 5)), "a row for each sensor"),
         (lambda X: PCA.from_loadings(np.eye(5, 2), mean=[1, 2]), "mean must be 5"),
-        (lambda X: PCA.from_loadings(np.eye(5, 2), scale=np.zeros(5)), "above zero"),
+        (lambda X: PCA.from_loadings(np.eye(5, 2), scale=-np.ones(5)), "negative"),
     ],
 )
 def test_mistakes_are_named(rng, attempt, message):

@@ -39,6 +39,24 @@ def test_gaps_in_x_and_y_cost_little(rng, columns):
     assert np.mean(list(pls.target_rsd_.values()) * Y.std(axis=0)) == pytest.approx(error, rel=0.2)
 
 
+@pytest.mark.parametrize("every", [30, 400])
+def test_a_sparse_laboratory_value_is_learned_as_well_as_its_rows_allow(rng, every):
+    both = correlated(rng, 13_000, 12, noise=0.1)
+    X, y = both[:, 1:], both[:, 0]
+    lab = np.where(np.arange(12_000) % every == 1, y[:12_000], np.nan)
+    pls = PLS().fit(X[:12_000], lab)
+    error = rmse(pls.predict(X[12_000:]), y[12_000:])
+    assert error < 0.1 * 1.4
+    assert pls.target_rsd_["y0"] * np.nanstd(lab) == pytest.approx(error, rel=0.35)
+
+
+def test_a_sparse_target_of_pure_noise_is_reported_as_such(rng):
+    X = correlated(rng, 900, 40)
+    X[:, 1] = X[:, 0]  # Twins call for almost no shrinkage, which 30 values could not bear.
+    lab = np.where(np.arange(900) % 30 == 0, rng.normal(size=900), np.nan)
+    assert 0.9 < PLS().fit(X, lab).target_rsd_["y0"] < 1.3
+
+
 def test_more_components_than_the_data_hold_do_no_harm(rng):
     X = correlated(rng, 50, 6, rank=2, noise=0)
     pls = PLS(5).fit(X, X[:, 0])

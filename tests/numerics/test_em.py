@@ -33,6 +33,18 @@ def test_em_reaches_the_closed_form_for_one_column_missing_at_random(rng):
     assert_allclose(model.covariance[1], expected, atol=1e-6)
 
 
+def test_a_sparse_column_gets_its_regression_from_the_rows_that_have_it(rng):
+    x = correlated(rng, 20_000, 6, noise=0.05)
+    seen = (rng.random(20_000) < 0.02) & (x[:, 1] > 0)
+    gappy = x.copy()
+    gappy[~seen, 0] = np.nan
+    design = np.column_stack([np.ones(20_000), x[:, 1:]])
+    least_squares = design @ np.linalg.lstsq(design[seen], x[seen, 0])[0]
+    model = fit_gaussian(gappy, rng)
+    assert rmse(model.fill(gappy)[~seen, 0], least_squares[~seen]) < 0.03
+    assert model.scaling.mean[0] == pytest.approx(x[:, 0].mean(), abs=0.03)
+
+
 def test_low_rank_em_recovers_a_factor_model(rng):
     loadings, noise = rng.normal(size=(12, 2)), rng.uniform(0.1, 1, 12)
     z = rng.normal(size=(8000, 2)) @ loadings.T + rng.normal(size=(8000, 12)) * np.sqrt(noise)

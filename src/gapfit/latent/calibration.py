@@ -41,6 +41,7 @@ class Calibration:
     def of(cls, folds: Sequence[tuple[LatentModel, Floats]]) -> "Calibration":
         """Measure pairs of a model and the rows that it was not fitted on."""
         rsd, usual_gaps, readings = _errors_and_gaps(folds)
+        folds = [(model, _within_reach(model, x)) for model, x in folds]
         statistics = (model.statistics(x) for model, x in folds)
         values, traces = map(np.concatenate, zip(*statistics, strict=True))
         ratios = values / traces[..., 0]
@@ -57,6 +58,12 @@ class Calibration:
         tail = np.quantile((tests / sensor_ratio).max(axis=1), 1 - _TAIL)
         growth = _gap_growth(folds)
         return cls(mean_ratio, variance_ratio, growth, usual_gaps, sensor_ratio, tail, rsd)
+
+    def widening(self, sensors: int) -> float:
+        """About how many times its theoretical value the most widened 99% limit is."""
+        sensor_tail = np.interp(-np.log(0.01), -np.log(_TAIL), self.sensor_tail)
+        theory = limits.largest_of_limit(np.array([sensors]), 1000, 0.99)[0]
+        return float(max(*self.mean_ratio, *np.sqrt(self.variance_ratio), sensor_tail / theory))
 
     def statistic_limits(
         self, model: LatentModel, x: Floats, traces: Floats, level: float
@@ -77,6 +84,16 @@ class Calibration:
         freedom = max(model.known.rows - model.plane.rank - 1, 2)
         theory = limits.largest_of_limit(model.readings(x), freedom, level)
         return np.asarray(np.maximum(theory, seen))
+
+
+def _within_reach(model: LatentModel, x: Floats) -> Floats:
+    """Make gaps of the readings that the fold's model has seen nothing like.
+
+    The full model has seen them. Left in, one valve that opened once would loosen every limit.
+    """
+    reach, usual = model.known.reach, model.known.gaussian.scaling
+    has_moved = np.isinf(reach.upper) & (np.abs(x - usual.mean) > usual.scale)
+    return np.where(has_moved, np.nan, reach.without_wild(x))
 
 
 def _errors_and_gaps(folds: Sequence[tuple[LatentModel, Floats]]) -> tuple[Floats, float, Indices]:

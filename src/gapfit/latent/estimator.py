@@ -11,12 +11,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from gapfit.errors import GapfitError, counted, warn
+from gapfit.errors import GapfitError, counted, listed, warn
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel, Normal
 from gapfit.latent.monitoring import Monitor
 from gapfit.latent.replaceability import Groups, Judge, measured_rsd, relative_error
 from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.bounds import spikes
 from gapfit.numerics.moments import Fold, Moments
 from gapfit.numerics.plane import Plane
 from gapfit.numerics.scaling import Scaling
@@ -28,6 +29,7 @@ from gapfit.tables.results import result_library, table_of_records
 from gapfit.tables.schema import Schema
 
 _MOST_COMPONENTS_TRIED = 30
+_MOST_WIDENING, _ROWS_TO_EXPECT_STEADINESS = 4.0, 100
 
 
 class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
@@ -196,8 +198,8 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         if (failed := self.model_.unrecoverable(x)).any():
             filled[failed] = np.nan
             warn(
-                f"Projection cannot recover {encoded.commonest(failed.sum(axis=0))} from the other "
-                f"readings in {counted(int(failed.any(axis=1).sum()), 'row')}, so those gaps stay."
+                f"Projection cannot recover {self.schema_.commonest(failed.sum(axis=0))} from the "
+                f"other readings in {counted(int(failed.any(axis=1).sum()), 'row')}: the gaps stay."
             )
         return filled
 
@@ -210,7 +212,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     def _read_training(self, X: Any) -> tuple[Schema, Floats, str]:
         table = as_table(X, least_rows=1)
         schema, x = Schema.learn(table, only_numbers=True)
-        check_training_rows(x)
+        check_training_rows(x, schema)
         if schema.set_aside:
             warn(f"Set aside {reasons(schema.columns)}.")
         count, most = self.n_components, min(len(x) - 1, x.shape[1])
@@ -252,9 +254,24 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         )
         self.model_ = LatentModel(plane, projects, Normal.of(moments, plane))
 
+    def _warn_if_unsteady(self) -> None:
+        ratios = self.calibration_.sensor_ratio
+        widening = self.calibration_.widening(len(ratios))
+        if widening > _MOST_WIDENING and self.model_.known.rows >= _ROWS_TO_EXPECT_STEADINESS:
+            worst = listed(self.schema_.used_names[j] for j in np.argsort(-ratios)[:3])
+            warn(
+                f"The normal data is unsteady, most of all in {worst}, so limits are up to "
+                f"{widening:.0f} times wider than usual: steadier data gives keener alarms."
+            )
 
-def check_training_rows(x: Floats) -> None:
+
+def check_training_rows(x: Floats, schema: Schema) -> None:
     if len(x) < 3:
         raise GapfitError(f"A model needs at least 3 rows, but there is {len(x)} sample(s).")
     if not Scaling.of(x).scale.any():
         raise GapfitError("No column varies, so there is nothing to model.")
+    if (counts := spikes(x)).any():
+        warn(
+            f"The normal data has {counted(int(counts.sum()), 'spike')} in "
+            f"{schema.commonest(counts)}, which dulls the alarms there: make any dropouts gaps."
+        )

@@ -19,7 +19,7 @@ from gapfit.numerics.plane import Plane
 from gapfit.numerics.propagation import Propagation, propagation
 
 _WORST_RSD = 0.97  # Beyond this, an estimate explains under 6% of its column's variance.
-_MOST_GAIN = 100.0
+_DOUBTFUL_GAIN, _MOST_GAIN = 9.0, 100.0
 _LEAST_SHARE_OF_USUAL_GAIN = 0.01
 _LEAST_PIVOT_TO_MONITOR = 1e-3
 
@@ -51,10 +51,7 @@ class Normal:
     def _added_variance(self) -> Floats | float:
         if not isinstance(self.gaussian, DenseGaussian):
             return 0.0
-        r = self.gaussian.precision
-        claimed = 1 / np.diag(r)
-        found = np.sum(r @ self.spread.as_dense().covariance * r, axis=1) * claimed**2
-        return np.asarray(np.clip(claimed - found, 0, 0.9 * claimed))
+        return self.gaussian.added_variance(self.spread.as_dense().covariance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +104,15 @@ class LatentModel:
         if self.normal is None:
             gain = _by_pattern(self._projection.error_variances, x) - 1
             least = _LEAST_SHARE_OF_USUAL_GAIN * self.plane.rank / x.shape[1]
-            is_bad = (gain > _MOST_GAIN) | (gain < least)
+            # A row's own misfit shows its noise. Magnified, that must not outweigh its readings.
+            z, spare = self.plane.scaling.standardise(x), (~np.isnan(x)).sum(axis=1, keepdims=True)
+            misfit = z - self.plane.project(x)[0] @ self.plane.loadings.T
+            noise = np.nansum(misfit**2, axis=1, keepdims=True) / np.maximum(
+                spare - self.plane.rank, 1
+            )
+            signal = np.nansum(z**2, axis=1, keepdims=True) / np.maximum(spare, 1)
+            is_drowned = (gain > _DOUBTFUL_GAIN) & (np.minimum(gain, _MOST_GAIN) * noise > signal)
+            is_bad = (gain > _MOST_GAIN) | (gain < least) | is_drowned
             return np.asarray(is_bad & np.isnan(x) & (self.plane.scaling.scale > 0))
         deviations = self.normal.spread.scaling.scale
         return np.asarray(self.variances(x) > (_WORST_RSD * deviations) ** 2) & (deviations > 0)

@@ -103,8 +103,8 @@ class PCA(LatentEstimator):
         if len(names) != p or len(set(names)) != p:
             raise GapfitError(f"The loadings have {p} rows, so give {p} different column names.")
         scaling = Scaling(_vector(mean, 0.0, "mean", names), _vector(scale, 1.0, "scale", names))
-        if not (scaling.scale > 0).all():
-            raise GapfitError("Every scale must be above zero.")
+        if not (scaling.scale >= 0).all():
+            raise GapfitError("No scale may be negative. Zero marks a constant sensor.")
         pca, axes = cls(count, scale is not None, "projection"), orthonormal(axes)
         pca.model_ = LatentModel(Plane(scaling, axes, axes), projects=True)
         pca.schema_ = Schema(tuple(map(Column, names)), named=columns is not None)
@@ -132,15 +132,16 @@ class PCA(LatentEstimator):
             projects = self.method == "projection"
             self._learn_normal(moments, plane_of(moments, count), planes, projects)
         self.schema_, self.library_ = schema, library
+        self._warn_if_unsteady()
         return self
 
     def calibrate(self, X: Any) -> Self:
         """Learn intervals and limits from normal operation. The loadings, mean and scale stay."""
         encoded = self._encode(X)
         x, plane = encoded.x, self.model_.plane
-        check_training_rows(x)
+        check_training_rows(x, self.schema_)
         if (empty := np.asarray(np.isnan(x).all(axis=0))).any():
-            raise GapfitError(f"Calibrating needs readings of {encoded.commonest(empty)} too.")
+            raise GapfitError(f"Calibrating needs readings of {self.schema_.commonest(empty)} too.")
         with one_blas_thread:
             moments, folds = self._study(x)
             self._learn_normal(moments, plane, [(f, plane) for f in folds], self.model_.projects)
@@ -148,9 +149,11 @@ class PCA(LatentEstimator):
         spread = moments.spread.scaling.scale
         if (offsets := (np.abs(moments.mean - self.mean_) > 3 * spread) & (spread > 0)).any():
             warn(
-                f"The readings of {encoded.commonest(offsets)} lie far from the model's mean, "
+                f"The readings of {self.schema_.commonest(offsets)} lie far from the model's mean, "
                 "which widens the limits: check the mean, the scale and the units."
             )
+        else:
+            self._warn_if_unsteady()
         return self
 
     @property
@@ -182,8 +185,8 @@ class PCA(LatentEstimator):
             failed = self.model_.unrecoverable(x)
             to_blame = failed if failed.any() else np.isnan(x)
             warn(
-                f"Without {encoded.commonest(to_blame.sum(axis=0))}, projection barely determines "
-                f"the scores of {counted(len(rows), 'row')}. Where it cannot at all, they are NaN."
+                f"Without {self.schema_.commonest(to_blame.sum(axis=0))}, projection barely "
+                f"determines the scores of {counted(len(rows), 'row')}. Undetermined ones are NaN."
             )
         return scores
 

@@ -109,6 +109,7 @@ class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[mi
         errors = np.vstack([misses(fold, count)[:, :, -1] for fold in folds]) * scaling.scale
         self.response_ = Response(names, flat, scaling, y_loadings, relative_error(errors, targets))
         self.schema_, self.library_ = schema, library
+        self._warn_if_unsteady()
         return self
 
     def predict(self, X: Any) -> Floats:

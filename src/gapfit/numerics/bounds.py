@@ -27,7 +27,9 @@ class Bounds:
         """
         scaling = Scaling.of(x)
         furthest = np.fmax(np.fmax.reduce(x) - scaling.mean, scaling.mean - np.fmin.reduce(x))
-        reach = np.where(among & (scaling.scale > 0), 1.5 * furthest + scaling.scale, np.inf)
+        # Rounded up to a quarter, the largest |z| no longer gives away a training value.
+        largest = np.ceil(4 * furthest * scaling.per_scale) / 4
+        reach = np.where(among & (scaling.scale > 0), (1.5 * largest + 1) * scaling.scale, np.inf)
         return cls(scaling.mean - reach, scaling.mean + reach)
 
     @classmethod
@@ -69,3 +71,16 @@ class Bounds:
         if len(rows):
             filled[rows] = np.where(cells, x[rows], fill(self.without_wild(x[rows])))
         return filled, cells.sum(axis=0)
+
+
+def spikes(x: Floats) -> Indices:
+    """For each column, how many readings lie three times as far out as all but a very few."""
+    counts, scaling = np.zeros(x.shape[1], np.intp), Scaling.of(x)
+    _, far_out = Bounds(
+        scaling.mean - 5 * scaling.scale, scaling.mean + 5 * scaling.scale
+    ).exceeded(x)
+    for j in np.flatnonzero(far_out.any(axis=0)):
+        distances = np.sort(np.abs(x[~np.isnan(x[:, j]), j] - np.nanmedian(x[:, j])))
+        usual = distances[-2 - len(distances) // 200]
+        counts[j] = np.sum(distances > 3 * usual) if usual > 0 else 0
+    return counts

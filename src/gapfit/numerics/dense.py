@@ -1,6 +1,6 @@
 """A Gaussian with a full covariance matrix, and EM to fit it to rows with gaps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +15,11 @@ _MOST_STEPS = 300
 
 @dataclass(frozen=True, eq=False)
 class DenseGaussian:
-    """Rows whose standardised values have this covariance. `prior_rows` is its shrinkage."""
+    """Rows whose standardised values have this covariance. `prior_rows` shrank each column."""
 
     scaling: Scaling
     covariance: Floats
-    prior_rows: float = 0.0
+    prior_rows: Floats = field(default_factory=lambda: np.zeros(0))
 
     @cached_property
     def precision(self) -> Floats:
@@ -80,9 +80,15 @@ class DenseGaussian:
         slopes[:, lost] = 0.0
         return slopes
 
+    def added_variance(self, sample_covariance: Floats) -> Floats:
+        """How far shrinkage overstates each column's variance given all the others."""
+        claimed = 1 / np.diag(self.precision)
+        found = np.sum(self.precision @ sample_covariance * self.precision, axis=1) * claimed**2
+        return np.asarray(np.clip(claimed - found, 0, 0.9 * claimed))
+
     def marginal(self, columns: slice) -> "DenseGaussian":
         scaling = self.scaling.of_columns(columns)
-        return DenseGaussian(scaling, self.covariance[columns, columns], self.prior_rows)
+        return DenseGaussian(scaling, self.covariance[columns, columns], self.prior_rows[columns])
 
     def as_dense(self) -> "DenseGaussian":
         return self
@@ -131,7 +137,10 @@ def fit_dense(
         mean = first / n
         scatter = second - n * np.outer(mean, mean)
         covariance = (scatter + prior_rows * np.eye(p)) / (n + prior_rows)
-        previous, model = model, DenseGaussian(Scaling.centring(mean), covariance, prior_rows)
+        previous, model = (
+            model,
+            DenseGaussian(Scaling.centring(mean), covariance, np.full(p, prior_rows)),
+        )
         if _divergence(previous, model) <= tolerance * sampling_error:
             break
     return model

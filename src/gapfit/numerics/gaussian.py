@@ -11,6 +11,7 @@ from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.dense import DenseGaussian, fit_dense
 from gapfit.numerics.lowrank import LowRankGaussian, fit_low_rank
 from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.sparse import joined, sparse_columns
 from gapfit.numerics.threads import one_blas_thread
 
 Gaussian: TypeAlias = DenseGaussian | LowRankGaussian
@@ -22,6 +23,7 @@ _TRIAL_ROWS = 2500
 _TRIAL_CELLS = 20_000
 _HIDDEN_SHARE = 0.1
 _FOLDS = 5
+_MOST_GAPS_TO_START_WARM = 0.3
 
 
 def fit_gaussian(
@@ -43,10 +45,13 @@ def fit_gaussian(
         # Scaled by its own small spread, a rare level would escape the shrinkage it needs most.
         scaling = replace(scaling, scale=np.where(indicators, 0.5, scaling.scale))
     z = scaling.standardise(x)
-    trials = _trials(z, np.arange(p) if sources is None else sources, ordered, rng)
-    wide = p > min(n, MOST_DENSE_COLUMNS)
+    search = _Search(np.arange(p) if sources is None else sources, ordered, rng)
+    model: Gaussian
     with one_blas_thread:
-        model = _best_low_rank(z, trials) if wide else _best_dense(z, trials)
+        if p > min(n, MOST_DENSE_COLUMNS):
+            model = _best_low_rank(z, _trials(z, search, np.ones(p, dtype=bool)))
+        else:
+            model = _best_by_parts(z, search, np.ones(p, dtype=bool))
     return replace(model, scaling=model.scaling.after(scaling))
 
 
@@ -55,11 +60,28 @@ def refit_gaussian(model: Gaussian, x: Floats) -> Gaussian:
     z = model.scaling.standardise(x)
     fitted: Gaussian
     if isinstance(model, DenseGaussian):
-        start = replace(model, scaling=Scaling.centring(np.zeros(x.shape[1])))
-        fitted = fit_dense(z, model.prior_rows, start, tolerance=1e-3)
+        # EM soon forgets its start for a column that is mostly observed. Any other starts afresh,
+        # lest the fold remember the rows that it is to be tested on.
+        known = np.isnan(z).mean(axis=0) <= _MOST_GAPS_TO_START_WARM
+        start = np.where(np.outer(known, known), model.covariance, np.eye(len(known)))
+        fitted = _refit_by_parts(z, model.prior_rows, start)
     else:
         fitted = fit_low_rank(z, min(model.rank, len(z) // 2), tolerance=1e-2)
     return replace(fitted, scaling=fitted.scaling.after(model.scaling))
+
+
+def _refit_by_parts(
+    z: Floats, prior_rows: Floats, start: Floats, prior: float | None = None
+) -> DenseGaussian:
+    sparse, rows = sparse_columns(z)
+    if not sparse.any():
+        warm = DenseGaussian(Scaling.centring(np.zeros(len(start))), start)
+        return fit_dense(z, prior or float(np.median(prior_rows)), warm, tolerance=1e-3)
+    common = _refit_by_parts(
+        z[:, ~sparse], prior_rows[~sparse], start[np.ix_(~sparse, ~sparse)], prior
+    )
+    subset = _refit_by_parts(z[rows], prior_rows, start, prior_rows[sparse].max())
+    return joined(common, subset, sparse)
 
 
 def draw(model: Gaussian, x: Floats, deviations: Floats) -> Floats:
@@ -81,21 +103,30 @@ class _Trial:
     sources: Indices
 
 
-def _trials(z: Floats, sources: Indices, ordered: bool, rng: np.random.Generator) -> list[_Trial]:
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """How cells are hidden: a source's columns together, and in stretches of rows if `ordered`."""
+
+    sources: Indices
+    ordered: bool
+    rng: np.random.Generator
+
+
+def _trials(z: Floats, search: _Search, scored: Mask) -> list[_Trial]:
     """As many folds of a sample of the rows as it takes to tell close settings apart."""
-    n, p = z.shape
+    (n, p), sources, rng, width = z.shape, search.sources, search.rng, scored.sum()
     if n < 2:
         return []
     order = rng.permutation(n)[: max(_TRIAL_ROWS, min(10 * p, 2 * _TRIAL_ROWS))]
-    folds = np.array_split(np.sort(order) if ordered else order, min(_FOLDS, n))
-    folds = folds[-ceil(_TRIAL_CELLS / (len(folds[0]) * p)) :]
+    folds = np.array_split(np.sort(order) if search.ordered else order, min(_FOLDS, n))
+    folds = folds[-ceil(_TRIAL_CELLS / (len(folds[0]) * width)) :]
     copies = min(10, ceil(_TRIAL_CELLS / (_HIDDEN_SHARE * p * sum(map(len, folds)))))
     trials = []
     for held_out in folds:
         probes = z[np.tile(held_out, copies)]
-        lots = rng.random((len(probes), sources.max() + 1))
+        lots = np.where(scored, rng.random((len(probes), sources.max() + 1))[:, sources], np.inf)
         chosen = (lots < _HIDDEN_SHARE) | (lots == lots.min(axis=1, keepdims=True))
-        hidden = chosen[:, sources] & ~np.isnan(probes)
+        hidden = chosen & ~np.isnan(probes)
         truth = probes[hidden]
         probes[hidden] = np.nan
         training = z[np.setdiff1d(order, held_out)]
@@ -128,9 +159,19 @@ def _descend(error_at: Callable[[int], float], steps: int, patience: int) -> int
     return best
 
 
+def _best_by_parts(z: Floats, search: _Search, scored: Mask) -> DenseGaussian:
+    """Sparse columns get a fit of their own, with the stronger shrinkage that few rows need."""
+    sparse, rows = sparse_columns(z)
+    if not sparse.any():
+        return _best_dense(z, _trials(z, search, scored if scored.any() else ~scored))
+    rest = replace(search, sources=search.sources[~sparse])
+    common = _best_by_parts(z[:, ~sparse], rest, scored[~sparse])
+    return joined(common, _best_by_parts(z[rows], search, sparse), sparse)
+
+
 def _best_dense(z: Floats, trials: list[_Trial]) -> DenseGaussian:
     # Shrinkage is counted in rows, so the choice made on a sample carries over to the whole table.
-    most = min(len(z), 20 * z.shape[1])
+    most = 20 * min(z.shape)
     priors = most / 3.0 ** np.arange(1 + np.log(most / (_LEAST_SHRINKAGE * len(z))) // np.log(3))
     path: list[list[DenseGaussian]] = []
 

@@ -168,7 +168,8 @@ def _regress_on_scores(
 
     residual = np.einsum("ij,ij->j", zeroed, zeroed) - np.sum(weights * cross, axis=1)
     freedom = np.maximum(observed.sum(axis=0) - size, 0)
-    typical = residual.sum() / max(freedom.sum(), 1)
+    # The mean would let a few noisy columns blur all the precise ones.
+    typical = np.median(residual / np.maximum(freedom, 1))
     noise = (residual + _NOISE_PRIOR_ROWS * typical) / (freedom + _NOISE_PRIOR_ROWS)
 
     # Parameter expansion (Liu, Rubin and Wu): folding the scores' own mean and spread into the

@@ -9,6 +9,7 @@ from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.gaussian import Gaussian, refit_gaussian
 from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.sparse import sparse_columns
 
 _FOLDS = 5
 _MOST_ROWS = 3000
@@ -39,8 +40,12 @@ class Moments:
         centred = replace(gaussian, scaling=Scaling.centring(np.zeros(x.shape[1])))
         first, second = centred.expected_moments(scaling.standardise(x))
         covariance = (second - np.outer(first, first) / n) / (n - 1)
+        # The gaps have brought the shrinkage back in with their variance.
+        gaps = np.minimum(np.isnan(x).mean(axis=0), 0.5)
+        covariance -= np.diag(gaussian.added_variance(covariance) * gaps / (1 - gaps))
         variances, axes = np.linalg.eigh(covariance)
-        root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T * scaling.scale
+        root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T
+        covariance, root = root.T @ root, root * scaling.scale
         mean = scaling.mean + scaling.scale * first / n
         return cls(
             gaussian, DenseGaussian(Scaling(mean, scaling.scale), covariance), mean, root, reach, n
@@ -68,9 +73,15 @@ class Fold:
 def contiguous_folds(x: Floats, gaussian: Gaussian) -> list[Fold]:
     """Hold out each of a few stretches of rows. Random rows would be tested on their neighbours.
 
-    A long table is thinned evenly first.
+    A long table is thinned first. The rows that have its sparse columns are thinned on their own.
     """
-    x = x[:: -(-len(x) // max(_MOST_ROWS, 20 * x.shape[1]))]
+    if len(x) > (most := max(_MOST_ROWS, 20 * x.shape[1])):
+        rng, (_, precious) = np.random.default_rng(0), sparse_columns(x)
+        x = x[
+            np.union1d(
+                rng.permutation(len(x))[:most], rng.permutation(np.flatnonzero(precious))[:most]
+            )
+        ]
     folds = []
     for stretch in np.array_split(np.arange(len(x)), min(_FOLDS, len(x))):
         training = np.delete(x, stretch, axis=0)

@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from gapfit.errors import counted, listed, warn
-from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.errors import counted, warn
+from gapfit.numerics.arrays import Floats, Indices
 from gapfit.tables.cells import gaps_of
 from gapfit.tables.columns import reasons
 from gapfit.tables.frames import ArrayTable, FrameTable, Patch, Table
@@ -64,10 +64,5 @@ class Encoded:
         if counts.any():
             warn(
                 f"Kept, but not used for filling: {counted(int(counts.sum()), 'reading')} far "
-                f"outside what the model has seen, in {self.commonest(counts)}."
+                f"outside what the model has seen, in {self.schema.commonest(counts)}."
             )
-
-    def commonest(self, counts: Indices | Mask) -> str:
-        """The names of the columns whose count is not zero, the largest first."""
-        order = np.argsort(-1 * counts, kind="stable")[: np.count_nonzero(counts)]
-        return listed(self.schema.used_names[j] for j in order)

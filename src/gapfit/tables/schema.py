@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gapfit.errors import GapfitError, counted, listed, warn
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds
 from gapfit.tables.cells import labels_of
 from gapfit.tables.columns import UNSEEN, Column, describe, reasons, refuse_numbers_as_text
@@ -70,6 +70,11 @@ class Schema:
         """The levels of each column of text."""
         texts = {c.name: [v for v in c.levels if isinstance(v, str)] for c in self.used}
         return {name: levels for name, levels in texts.items() if levels}
+
+    def commonest(self, counts: Indices | Mask) -> str:
+        """The names of the used columns whose count is not zero, the largest first."""
+        order = np.argsort(-1 * counts, kind="stable")[: np.count_nonzero(counts)]
+        return listed(self.used_names[j] for j in order)
 
     def of_used(self, positions: list[int | None]) -> list[int | None]:
         """The positions of the used columns, out of those of all."""
