@@ -8,14 +8,18 @@ They share a file because numba's cache does not notice edits to a function in a
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from gapfit.numerics.arrays import Floats, Indices, Mask
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Unsigned, so that the compiled code need not allow for indexing from the end.
+Places: TypeAlias = NDArray[np.uint32]
 
 _LEAST_PIVOT = 1e-13
 
@@ -84,25 +88,23 @@ def _substitute(factor: Floats, k: int, b: Floats) -> None:
             b[m] -= factor[i, m] * solved
 
 
-@_compiled("reassoc", "contract")
+@_compiled("contract")
 def _invert(factor: Floats, k: int, inverse: Floats) -> None:
     """Write (LLᵀ)⁻¹ to inverse[:k, :k], from the last row up (Takahashi's recurrence)."""
-    for i in range(k - 1, -1, -1):
-        for j in range(i + 1, k):
-            inverse[i, j] = 0.0
-        for m in range(i + 1, k):
-            weight = factor[m, i] * factor[i, i]
-            for j in range(i + 1, k):
-                inverse[i, j] -= weight * inverse[m, j]
+    for last in range(k - 1, -1, -1):
+        i, later = np.uint32(last), range(np.uint32(last + 1), np.uint32(k))
         diagonal = factor[i, i]
-        for j in range(i + 1, k):
-            inverse[j, i] = inverse[i, j]
+        for j in later:
+            total = 0.0
+            for m in later:
+                total += factor[m, i] * inverse[j, m]
+            inverse[i, j] = inverse[j, i] = -total * factor[i, i]
             diagonal -= factor[j, i] * inverse[i, j]
         inverse[i, i] = diagonal * factor[i, i]
 
 
 @_compiled()
-def _find_gaps(x: Floats, row: int, gaps: Indices) -> int:
+def _find_gaps(x: Floats, row: int, gaps: Places) -> int:
     """List the row's missing columns in `gaps`, and count them."""
     k = 0
     for j in range(x.shape[1]):
@@ -120,7 +122,7 @@ def _standardise(x: Floats, row: int, mean: Floats, per_scale: Floats, z: Floats
 
 
 @_compiled()
-def _factorise_block(r: Floats, gaps: Indices, k: int, factor: Floats) -> None:
+def _factorise_block(r: Floats, gaps: Places, k: int, factor: Floats) -> None:
     """Gather R_bb and factorise it."""
     for a in range(k):
         for b in range(a + 1):
@@ -129,7 +131,7 @@ def _factorise_block(r: Floats, gaps: Indices, k: int, factor: Floats) -> None:
 
 
 @_compiled()
-def _solve_gaps(r: Floats, z: Floats, gaps: Indices, k: int, factor: Floats, out: Floats) -> None:
+def _solve_gaps(r: Floats, z: Floats, gaps: Places, k: int, factor: Floats, out: Floats) -> None:
     """Write −R_bb⁻¹ R_bg z_g to `out`, given zeros in z's gaps. R_bb's factor is left behind."""
     for a in range(k):
         out[a] = -_row_times(r, gaps[a], z)
@@ -146,7 +148,7 @@ def fill_rows(
     Unless `total` is empty, each row's R_bb⁻¹ is added to its missing block there.
     """
     n, p = x.shape
-    gaps, z, solution = np.empty(p, np.intp), np.empty(p), np.empty(p)
+    gaps, z, solution = np.empty(p, np.uint32), np.empty(p), np.empty(p)
     factor, inverse = np.empty((p, p)), np.empty((p, p))
     for i in range(n):
         for j in range(p):
@@ -169,7 +171,7 @@ def fill_rows(
 def cover_rows(x: Floats, r: Floats, places: Indices, out: Floats) -> None:
     """Write each row's R_bb⁻¹ to out[row]. Column j goes to places[j], or nowhere if that is −1."""
     n, p = x.shape
-    gaps, factor, inverse = np.empty(p, np.intp), np.empty((p, p)), np.empty((p, p))
+    gaps, factor, inverse = np.empty(p, np.uint32), np.empty((p, p)), np.empty((p, p))
     for i in range(n):
         k = _find_gaps(x, i, gaps)
         _factorise_block(r, gaps, k, factor)
@@ -205,7 +207,7 @@ def score_rows(
     """
     n, p = x.shape
     rank = loadings.shape[1]
-    gaps, z, factor = np.empty(p, np.intp), np.empty(p), np.empty((rank, rank))
+    gaps, z, factor = np.empty(p, np.uint32), np.empty(p), np.empty((rank, rank))
     for i in range(n):
         k = _find_gaps(x, i, gaps)
         mostly_observed = 2 * k <= p
@@ -247,7 +249,7 @@ def fill_from_scores(
 @_compiled()
 def confine_fills(x: Floats, lower: Floats, upper: Floats, whole: Floats, out: Floats) -> None:
     """Where x has a gap, bring `out` within the column's bounds, rounded if `whole` is not zero."""
-    gaps = np.empty(x.shape[1], np.intp)
+    gaps = np.empty(x.shape[1], np.uint32)
     for i in range(len(x)):
         for a in range(_find_gaps(x, i, gaps)):
             j = gaps[a]
@@ -293,7 +295,7 @@ def leave_one_out_rows(
     (Rx)_j / d_j and its variance 1 / d_j. A gap has no residual, and its variance is in R_bb⁻¹.
     """
     n, p = x.shape
-    gaps, z, solution, d = np.empty(p, np.intp), np.empty(p), np.empty(p), np.empty(p)
+    gaps, z, solution, d = np.empty(p, np.uint32), np.empty(p), np.empty(p), np.empty(p)
     factor, inverse, halfway = np.empty((p, p)), np.empty((p, p)), np.empty((p, p))
     for i in range(n):
         k = _find_gaps(x, i, gaps)
@@ -329,7 +331,7 @@ def project_rows(
     is used. Its least pivot, which is zero if it is singular, goes to `pivots`.
     """
     (n, p), rank = x.shape, len(axes)
-    gaps, z, solution = np.empty(p, np.intp), np.empty(p), np.empty(rank)
+    gaps, z, solution = np.empty(p, np.uint32), np.empty(p), np.empty(rank)
     factor, loadings = np.empty((rank, rank)), np.ascontiguousarray(axes.T)
     for i in range(n):
         k, t = _find_gaps(x, i, gaps), scores[i]
@@ -388,15 +390,15 @@ def _trace_of_product(left: Floats, right: Floats, k: int) -> float:
 
 
 @_compiled()
-def _gather(matrix: Floats, places: Indices, k: int, out: Floats) -> None:
+def _gather(matrix: Floats, places: Places, k: int, out: Floats) -> None:
     for a in range(k):
         for b in range(k):
-            out[a, b] = matrix[np.uintp(places[a]), np.uintp(places[b])]
+            out[a, b] = matrix[places[a], places[b]]
 
 
 @_compiled()
 def _sandwich(
-    r: Floats, rsr: Floats, gaps: Indices, k: int, work: Floats, inverse: Floats, out: Floats
+    r: Floats, rsr: Floats, gaps: Places, k: int, work: Floats, inverse: Floats, out: Floats
 ) -> None:
     """Write R_bb⁻¹, and the covariance of the fill's error, R_bb⁻¹ (RΣR)_bb R_bb⁻¹."""
     _factorise_block(r, gaps, k, work)
@@ -410,7 +412,7 @@ def _sandwich(
 def error_rows(x: Floats, r: Floats, rsr: Floats, out: Floats) -> None:
     """Write the variance of each gap's error, for rows of covariance Σ: infinite if singular."""
     n, p = x.shape
-    gaps = np.empty(p, np.intp)
+    gaps = np.empty(p, np.uint32)
     work, inverse, error = np.zeros((p, p + 3)), np.zeros((p, p + 3)), np.zeros((p, p + 3))
     for i in range(n):
         k = _find_gaps(x, i, gaps)
@@ -428,7 +430,7 @@ def trace_rows(x: Floats, r: Floats, rsr: Floats, grams: Floats, out: Floats) ->
     grams[s, q − 1] is [I ΣR]ᵀ M(ΣM)^(q−1) [I ΣR].
     """
     n, p = x.shape
-    places, space = np.empty(2 * p, np.intp), np.zeros((5, 2 * p, 2 * p + 3))
+    places, space = np.empty(2 * p, np.uint32), np.zeros((5, 2 * p, 2 * p + 3))
     j, gram, first, second, square = space[0], space[1], space[2], space[3], space[4]
     for i in range(n):
         k = _find_gaps(x, i, places)

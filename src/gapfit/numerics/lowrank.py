@@ -114,17 +114,20 @@ def fit_low_rank(z: Floats, rank: int, tolerance: float = 1e-3) -> LowRankGaussi
     """EM for a factor model of standardised rows.
 
     It stops when the noise variances change by less than the fraction `tolerance`, on average, and
-    the fills' squared change is as small beside the noise.
+    the fills' squared change is as small beside their own variance.
     """
     observed, zeroed = ~np.isnan(z), np.nan_to_num(z)
     gaps = np.flatnonzero(~observed)
     model = _from_leading_directions(zeroed, gaps, rank)
     columns, fills = gaps % z.shape[1], np.zeros(len(gaps))
+    shares = (~observed).sum(axis=1) / max(len(gaps), 1)
     for _ in range(_MOST_STEPS):
         scores, covariances = model.scores(z, with_covariances=True)
         earlier, fills = fills, (scores @ model.loadings.T).take(gaps) + model.scaling.mean[columns]
         previous, model = model, _regress_on_scores(zeroed, observed, scores, covariances, model)
-        movement = np.sum((fills - earlier) ** 2 / model.noise[columns]) / max(len(gaps), 1)
+        doubt = np.einsum("n,nab->ab", shares, covariances)
+        variances = model.noise + np.sum(previous.loadings @ doubt * previous.loadings, axis=1)
+        movement = np.sum((fills - earlier) ** 2 / variances[columns]) / max(len(gaps), 1)
         if max(movement, np.mean(np.abs(np.log(model.noise / previous.noise)))) <= tolerance:
             break
     return model
