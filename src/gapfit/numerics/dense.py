@@ -11,6 +11,7 @@ from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import over_rows
 
 _MOST_STEPS = 300
+_FASTEST_RATE = 0.01  # A quick direction must not hide a slow one for long.
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +106,7 @@ class DenseGaussian:
         def sums(rows: slice) -> tuple[Floats, Floats]:
             filled, uncertainty = np.empty(z[rows].shape), np.zeros((p, p))
             self._fill_into(z[rows], filled, uncertainty)
-            return filled.sum(axis=0), filled.T @ filled + uncertainty
+            return np.ones(len(filled)) @ filled, filled.T @ filled + uncertainty
 
         firsts, seconds = zip(*over_rows(sums, z.shape), strict=True)
         return np.sum(firsts, axis=0), np.sum(seconds, axis=0)
@@ -125,13 +126,13 @@ def fit_dense(
     """EM for the mean and covariance of standardised rows.
 
     The covariance is shrunk as if `prior_rows` rows of uncorrelated columns had been seen as well.
-    EM stops when a step is `tolerance` times the estimate's own sampling error, both measured as
-    Kullback-Leibler divergences. Unlike a change in Σ's entries, that notices a small residual
-    variance that is still falling.
+    EM stops when the next step, going by the last two, would be `tolerance` times the estimate's
+    own sampling error. Both are Kullback-Leibler divergences. Unlike a change in Σ's entries, that
+    notices a small residual variance that is still falling.
     """
     n, p = z.shape
     model = start or DenseGaussian(Scaling.centring(np.zeros(p)), np.eye(p))
-    sampling_error = p * (p + 3) / (4 * n)
+    sampling_error, last_step = p * (p + 3) / (4 * n), 0.0
     for _ in range(_MOST_STEPS):
         first, second = model.expected_moments(z)
         mean = first / n
@@ -141,8 +142,11 @@ def fit_dense(
             model,
             DenseGaussian(Scaling.centring(mean), covariance, np.full(p, prior_rows)),
         )
-        if _divergence(previous, model) <= tolerance * sampling_error:
+        step = _divergence(previous, model)
+        rate = max(step / last_step, _FASTEST_RATE) if step < last_step else 1.0
+        if step * rate <= tolerance * sampling_error:
             break
+        last_step = step
     return model
 
 

@@ -21,7 +21,7 @@ _RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 _LEAST_SHRINKAGE = 1e-8
 _TRIAL_ROWS = 2500
 _TRIAL_CELLS = 20_000
-_HIDDEN_SHARE = 0.1
+_HIDDEN_SHARE, _HIDDEN_CELLS = 0.1, 10_000
 _FOLDS = 5
 _MOST_GAPS_TO_START_WARM = 0.3
 
@@ -120,7 +120,7 @@ def _trials(z: Floats, search: _Search, scored: Mask) -> list[_Trial]:
     order = rng.permutation(n)[: max(_TRIAL_ROWS, min(10 * p, 2 * _TRIAL_ROWS))]
     folds = np.array_split(np.sort(order) if search.ordered else order, min(_FOLDS, n))
     folds = folds[-ceil(_TRIAL_CELLS / (len(folds[0]) * width)) :]
-    copies = min(10, ceil(_TRIAL_CELLS / (_HIDDEN_SHARE * p * sum(map(len, folds)))))
+    copies = min(10, ceil(_HIDDEN_CELLS / (_HIDDEN_SHARE * p * sum(map(len, folds)))))
     trials = []
     for held_out in folds:
         probes = z[np.tile(held_out, copies)]

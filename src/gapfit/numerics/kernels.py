@@ -258,6 +258,18 @@ def confine_fills(x: Floats, lower: Floats, upper: Floats, whole: Floats, out: F
 
 
 @_compiled()
+def first_values(x: Floats) -> Floats:
+    """Each column's first observed value, or zero."""
+    values = np.zeros(x.shape[1])
+    for j in range(x.shape[1]):
+        for i in range(len(x)):
+            if not np.isnan(x[i, j]):
+                values[j] = x[i, j]
+                break
+    return values
+
+
+@_compiled()
 def average_deviations(x: Floats, weight: Floats, centre: Floats) -> tuple[Floats, Floats]:
     """The weighted means of x − centre and of its square, over each column's observed cells."""
     p = x.shape[1]

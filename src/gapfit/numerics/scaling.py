@@ -24,9 +24,9 @@ class Scaling:
         Scaling(mean=array([2., 7.]), scale=array([1., 0.]))
         """
         weight = np.ones(len(x)) if weight is None else weight
-        # Measuring from a column's own least value keeps 1e9 ± 0.001, and constants, exact.
+        # Measuring from one of a column's own values keeps 1e9 ± 0.001, and constants, exact.
         x, weight = kernels.operand(x), kernels.operand(weight, len(x))
-        origin = np.nan_to_num(np.fmin.reduce(x, axis=0))
+        origin = kernels.first_values(x)
         mean = origin + kernels.average_deviations(x, weight, origin)[0]
         return cls(mean, np.sqrt(kernels.average_deviations(x, weight, mean)[1]))
 

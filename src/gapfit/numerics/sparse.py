@@ -17,7 +17,7 @@ _MOST_SHARE_OF_ROWS = 1 / 3
 def sparse_columns(x: Floats) -> tuple[Mask, Mask]:
     """The rarest columns, as many as are found in only a third of the rows, and those rows."""
     observed = ~np.isnan(x)
-    counts, most = observed.sum(axis=0), _MOST_SHARE_OF_ROWS * len(x)
+    counts, most = observed.sum(axis=0, dtype=np.int32), _MOST_SHARE_OF_ROWS * len(x)
     columns, rows = np.zeros(x.shape[1], dtype=bool), np.zeros(len(x), dtype=bool)
     for count in np.unique(counts[(counts <= most) & (counts < counts.max())]):
         if (wider := rows | observed[:, counts == count].any(axis=1)).sum() > most:
