@@ -62,7 +62,7 @@ def fill(
         archive.save(imputer, save)
 
     before, after = gap_mask(as_table(source.table)), gap_mask(as_table(filled))
-    used = {column.name for column in imputer.schema_.used}
+    used = set(imputer.schema_.used_names)
     known = [name in used for name in filled.columns]
     if empty := int((before[:, known].all(axis=1) & ~after[:, known].all(axis=1)).sum()):
         warn(f"With nothing to go on, {counted(empty, 'row')} got only the typical values.")

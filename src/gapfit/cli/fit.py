@@ -108,7 +108,7 @@ def fit(
         "classes": model.classes_.tolist() if task == "classification" else None,
         "rows": len(frame) - no_target,
         "rows_without_target": no_target,
-        "columns": [column.name for column in model.schema_.used],
+        "columns": model.schema_.used_names,
         "columns_with_gaps": [column.name for column in model.schema_.used if column.has_gaps],
         "set_aside": counters | model.set_aside_,
         "metric": comparison.metric if comparison else None,

@@ -59,11 +59,11 @@ class Calibration:
         growth = _gap_growth(folds)
         return cls(mean_ratio, variance_ratio, growth, usual_gaps, sensor_ratio, tail, rsd)
 
-    def widening(self, sensors: int) -> float:
+    def widening(self) -> float:
         """About how many times its theoretical value the most widened 99% limit is."""
-        sensor_tail = np.interp(-np.log(0.01), -np.log(_TAIL), self.sensor_tail)
-        theory = limits.largest_of_limit(np.array([sensors]), 1000, 0.99)[0]
-        return float(max(*self.mean_ratio, *np.sqrt(self.variance_ratio), sensor_tail / theory))
+        theory = limits.largest_of_limit(np.array([len(self.sensor_ratio)]), 1000, 0.99)[0]
+        sensors = self._seen_sensor_limit(0.99) / theory
+        return float(max(*self.mean_ratio, *np.sqrt(self.variance_ratio), sensors))
 
     def statistic_limits(
         self, model: LatentModel, x: Floats, traces: Floats, level: float
@@ -80,10 +80,12 @@ class Calibration:
 
     def sensor_limits(self, model: LatentModel, x: Floats, level: float) -> Floats:
         """Each row's limit on its largest sensor test."""
-        seen = np.interp(-np.log(1 - level), -np.log(_TAIL), self.sensor_tail)
         freedom = max(model.known.rows - model.plane.rank - 1, 2)
         theory = limits.largest_of_limit(model.readings(x), freedom, level)
-        return np.asarray(np.maximum(theory, seen))
+        return np.asarray(np.maximum(theory, self._seen_sensor_limit(level)))
+
+    def _seen_sensor_limit(self, level: float) -> float:
+        return float(np.interp(-np.log(1 - level), -np.log(_TAIL), self.sensor_tail))
 
 
 def _within_reach(model: LatentModel, x: Floats) -> Floats:

@@ -256,7 +256,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
     def _warn_if_unsteady(self) -> None:
         ratios = self.calibration_.sensor_ratio
-        widening = self.calibration_.widening(len(ratios))
+        widening = self.calibration_.widening()
         if widening > _MOST_WIDENING and self.model_.known.rows >= _ROWS_TO_EXPECT_STEADINESS:
             worst = listed(self.schema_.used_names[j] for j in np.argsort(-ratios)[:3])
             warn(

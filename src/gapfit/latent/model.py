@@ -96,26 +96,28 @@ class LatentModel:
         """The gaps where projection is no better than the mean.
 
         Either R_bb is nearly singular, and magnifies the noise, or R_bg is nearly zero, and the
-        observed columns say nothing. The expected error covers both. Loadings alone give only the
-        gain from the observed columns to the fill, which is then held between two limits.
+        observed columns say nothing. The expected error covers both.
         """
         if not self.projects:
             return np.zeros(x.shape, dtype=bool)
         if self.normal is None:
-            gain = _by_pattern(self._projection.error_variances, x) - 1
-            least = _LEAST_SHARE_OF_USUAL_GAIN * self.plane.rank / x.shape[1]
-            # A row's own misfit shows its noise. Magnified, that must not outweigh its readings.
-            z, spare = self.plane.scaling.standardise(x), (~np.isnan(x)).sum(axis=1, keepdims=True)
-            misfit = z - self.plane.project(x)[0] @ self.plane.loadings.T
-            noise = np.nansum(misfit**2, axis=1, keepdims=True) / np.maximum(
-                spare - self.plane.rank, 1
-            )
-            signal = np.nansum(z**2, axis=1, keepdims=True) / np.maximum(spare, 1)
-            is_drowned = (gain > _DOUBTFUL_GAIN) & (np.minimum(gain, _MOST_GAIN) * noise > signal)
-            is_bad = (gain > _MOST_GAIN) | (gain < least) | is_drowned
-            return np.asarray(is_bad & np.isnan(x) & (self.plane.scaling.scale > 0))
+            return self._unrecoverable_by_gain(x)
         deviations = self.normal.spread.scaling.scale
         return np.asarray(self.variances(x) > (_WORST_RSD * deviations) ** 2) & (deviations > 0)
+
+    def _unrecoverable_by_gain(self, x: Floats) -> Mask:
+        """Loadings alone give no expected error, only the gain from the readings to each fill."""
+        plane, readings = self.plane, (~np.isnan(x)).sum(axis=1, keepdims=True)
+        gain = _by_pattern(self._projection.error_variances, x) - 1
+        least = _LEAST_SHARE_OF_USUAL_GAIN * plane.rank / x.shape[1]
+        # A row's own misfit shows its noise. Magnified, that must not outweigh its readings.
+        z = plane.scaling.standardise(x)
+        misfit = z - plane.project(x)[0] @ plane.loadings.T
+        noise = np.nansum(misfit**2, axis=1, keepdims=True) / np.maximum(readings - plane.rank, 1)
+        signal = np.nansum(z**2, axis=1, keepdims=True) / np.maximum(readings, 1)
+        is_drowned = (gain > _DOUBTFUL_GAIN) & (np.minimum(gain, _MOST_GAIN) * noise > signal)
+        is_bad = (gain > _MOST_GAIN) | (gain < least) | is_drowned
+        return np.asarray(is_bad & np.isnan(x) & (plane.scaling.scale > 0))
 
     def errors_if_lost(self, x: Floats) -> Floats:
         """The error that each reading's estimate would have, were it alone hidden."""

@@ -43,7 +43,7 @@ class DenseGaussian:
         places = np.full(x.shape[1], -1, dtype=np.intp)
         places[columns] = np.arange(len(columns))
         out = np.zeros((len(x), len(columns), len(columns)))
-        precision = kernels.operand(self.precision, len(places), len(places))
+        *_, precision = self._operands(x)
         over_rows(
             lambda rows: kernels.cover_rows(kernels.operand(x[rows]), precision, places, out[rows]),
             x.shape,
@@ -56,19 +56,11 @@ class DenseGaussian:
 
         This gives the residuals, NaN for gaps, and the estimates' error variances.
         """
-        residuals, variances, p = np.empty(x.shape), np.empty(x.shape), x.shape[1]
-        mean, per_scale = (
-            kernels.operand(a, p) for a in (self.scaling.mean, self.scaling.per_scale)
-        )
-        precision = kernels.operand(self.precision, p, p)
+        residuals, variances = np.empty(x.shape), np.empty(x.shape)
+        mean, _, per_scale, r = self._operands(x)
         over_rows(
             lambda rows: kernels.leave_one_out_rows(
-                kernels.operand(x[rows]),
-                mean,
-                per_scale,
-                precision,
-                residuals[rows],
-                variances[rows],
+                kernels.operand(x[rows]), mean, per_scale, r, residuals[rows], variances[rows]
             ),
             x.shape,
         )
@@ -112,12 +104,15 @@ class DenseGaussian:
         return np.sum(firsts, axis=0), np.sum(seconds, axis=0)
 
     def _fill_into(self, x: Floats, out: Floats, total: Floats) -> None:
+        mean, scale, per_scale, r = self._operands(x)
+        kernels.fill_rows(kernels.operand(x), mean, scale, per_scale, r, out, total)
+
+    def _operands(self, x: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The mean, scale, 1 / scale and R for a kernel, checked against the width of x."""
         p, scaling = x.shape[1], self.scaling
-        inputs = x, scaling.mean, scaling.scale, scaling.per_scale
-        x, mean, scale, per_scale = (kernels.operand(array, p) for array in inputs)
-        kernels.fill_rows(
-            x, mean, scale, per_scale, kernels.operand(self.precision, p, p), out, total
-        )
+        vectors = scaling.mean, scaling.scale, scaling.per_scale
+        mean, scale, per_scale = (kernels.operand(vector, p) for vector in vectors)
+        return mean, scale, per_scale, kernels.operand(self.precision, p, p)
 
 
 def fit_dense(

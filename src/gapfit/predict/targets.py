@@ -12,6 +12,7 @@ from gapfit.errors import GapfitError, counted, listed
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.tables.cells import Cells, Labels, as_level, cells_of, gaps_of, labels_of
 from gapfit.tables.frames import plain_array
+from gapfit.tables.schema import LARGEST
 
 Task: TypeAlias = Literal["classification", "regression"]
 
@@ -55,7 +56,7 @@ def numbers(column: Any, what: str) -> Floats:
         ]:
             raise GapfitError(f"{what} must hold numbers, but it holds {listed(words, 3)}.")
         cells = cells.mapped(cells.values)
-    if (np.abs(cells) > 1e150).any():
+    if (np.abs(cells) > LARGEST).any():
         raise GapfitError(f"{what} holds an infinity or a value too large: correct it.")
     return cells
 
