@@ -28,6 +28,7 @@ benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
 	$(BIN)/python benchmarks/two_features.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/accuracy.py --others
+	$(BIN)/python benchmarks/outages.py
 	$(BIN)/python benchmarks/fit_time.py
 	$(BIN)/python benchmarks/gaussian_speed.py
 	$(BIN)/python benchmarks/latent_agreement.py

@@ -21,18 +21,29 @@ def fit_boosting(X, y):
         boosting(classes=True).fit(X.iloc[train], y.iloc[train])
 
 
-def fit_gapfit():
+def fit_gapfit(sizes):
     with TemporaryDirectory() as folder:
         data, model = data_file("tables/support2.csv"), Path(folder, "model.gapfit")
         command = [sys.executable, "-m", "gapfit", "fit", data, "--target", "hospdead", "-o", model]
         subprocess.run(command, check=True, capture_output=True)
+        sizes.append(model.stat().st_size)
 
 
 if __name__ == "__main__":
     X, y = real("support2")
-    turns = [(seconds(lambda: fit_boosting(X, y)), seconds(fit_gapfit)) for _ in range(3)]
+    sizes = []
+    runs = lambda: fit_boosting(X, y), lambda: fit_gapfit(sizes)
+    turns = [[seconds(run) for run in runs] for _ in range(3)]
     theirs, ours = map(min, zip(*turns, strict=True))
     print_table(
-        ("threads", "HistGradientBoosting, 5 folds", "`gapfit fit`", "ratio"),
-        [(thread_count(), f"{theirs:.1f} s", f"{ours:.1f} s", f"**{ours / theirs:.1f}**")],
+        ("threads", "HistGradientBoosting, 5 folds", "`gapfit fit`", "ratio", "model file"),
+        [
+            (
+                thread_count(),
+                f"{theirs:.1f} s",
+                f"{ours:.1f} s",
+                f"**{ours / theirs:.1f}**",
+                f"{sizes[0] / 1e6:.1f} MB",
+            )
+        ],
     )

@@ -58,19 +58,21 @@ def test_the_checks_of_names_and_outputs_that_scikit_learn_leaves_out(check, kin
     getattr(estimator_checks, check)(kind.__name__, kind())
 
 
-@pytest.fixture(scope="module", params=[GapImputer, GapRegressor, GapClassifier])
+@pytest.fixture(
+    scope="module", params=[GapImputer(), GapRegressor(), GapClassifier("additive")], ids=repr
+)
 def case(request):
-    """A fitted default estimator, and its training data."""
-    X, y = people(np.random.default_rng(0))
-    model = request.param()
+    """A fitted estimator, and its training data."""
+    X, y = people(np.random.default_rng(0), 150)
+    model = clone(request.param)
     y = y > 0 if is_classifier(model) else y
     return model.fit(X, y), X, y
 
 
-def result(model, X):
+def result(model, X, **lost):
     if isinstance(model, GapImputer):
         return np.asarray(model.transform(X)["height"], dtype=float)
-    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+    return model.predict_proba(X, **lost) if is_classifier(model) else model.predict(X, **lost)
 
 
 def test_columns_are_matched_by_name_and_extra_ones_ignored(case):
@@ -119,11 +121,14 @@ def test_an_unseen_category_is_named_and_says_nothing(case):
     assert np.corrcoef(odd.ravel(), result(model, X).ravel())[0, 1] > 0.95
 
 
-def test_an_absent_column_is_a_column_of_gaps_with_a_warning(case):
+def test_an_absent_column_is_lost_with_a_warning(case):
     model, X, _ = case
     with pytest.warns(GapfitWarning, match="Absent.*'height', 'shirt'"):
         absent = result(model, X.drop("height", "shirt"))
-    assert_array_equal(absent, result(model, X.with_columns(height=None, shirt=None)))
+    if isinstance(model, GapImputer):
+        assert_array_equal(absent, result(model, X.with_columns(height=None, shirt=None)))
+    else:
+        assert_array_equal(absent, result(model, X, lost=["height", "shirt"]))
 
 
 def test_a_table_that_lacks_most_columns_is_the_wrong_one(case):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gapfit.store.archive import save as save
     from gapfit.tables.reading import read_table as read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {

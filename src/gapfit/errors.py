@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 class GapfitError(ValueError):
@@ -30,6 +31,17 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     quoted = [repr(str(name)[:60]) for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def nearest(name: str, names: list[str]) -> str:
+    """The end of a sentence on a name that is not among these.
+
+    >>> nearest("incom", ["Age", "Income"])
+    "did you mean 'Income'?"
+    """
+    spellings = {other.lower(): other for other in names}
+    near = get_close_matches(name.lower(), spellings, n=1)
+    return f"did you mean {spellings[near[0]]!r}?" if near else f"it has {listed(names)}."
 
 
 def counted(count: int, noun: str) -> str:

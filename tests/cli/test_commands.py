@@ -10,9 +10,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from polars.testing import assert_frame_equal
-from simulated import people
+from simulated import people, rmse
 
 import gapfit
+
+CHECKS = ["gaps", "unfamiliar", "unseen_levels", "too_empty"]
 
 
 @pytest.fixture
@@ -39,11 +41,13 @@ def test_fit_explains_itself_and_predict_equals_the_library(run, table):
     assert "Set aside the column 'ref' (ids or free text)." in fitted.out
     assert "Set aside 3 rows with no target." in fitted.out
     assert all(word in fitted.out for word in ("pattern", "best", "Chose", "a linear model"))
-    assert fitted.err == "Comparing strategies...\nFitting the choice...\n"
+    assert "The worst outages" in fitted.out
+    assert fitted.err.startswith("Comparing strategies...\n")
+    assert "Warning" not in fitted.err
 
     run("predict m.gapfit people.csv -o out.csv --keep ref")
     out = gapfit.read_table("out.csv")
-    assert out.columns == ["ref", "prediction"]
+    assert out.columns == ["ref", "prediction", "lower", "upper", *CHECKS]
     assert out["ref"].equals(table["ref"])
     own = gapfit.GapRegressor().fit(table[3:].drop("no", "ref", "score"), table["score"][3:])
     assert_array_equal(out["prediction"], own.predict(table))
@@ -56,8 +60,33 @@ def test_classes_get_probabilities_and_json_is_all_that_is_printed(run, table):
     assert {row["strategy"] for row in summary["comparison"]} == {"mark"}
     assert json.loads(run("predict m.gapfit people.csv -o out.parquet --json").out)["rows"] == 150
     out = pl.read_parquet("out.parquet")
-    assert out.columns == ["prediction", "p_large", "p_medium", "p_small"]
+    assert out.columns == ["prediction", "p_large", "p_medium", "p_small", *CHECKS]
     assert (out["prediction"] == table["shirt"]).mean() > 0.85
+
+
+def test_predict_reports_an_outage_and_what_it_costs(run, rng):
+    x, z, noise = rng.normal(size=(3, 1200))
+    table = pl.DataFrame({"x": x, "z": z, "kind": ["a", "b"] * 600, "y": 3 * x + 2 * z + noise})
+    table[:600].write_csv("t.csv")
+    fitted = json.loads(run("fit t.csv --target y -o m.gapfit --strategy mean --json").out)
+    assert fitted["outages"][0]["lost"] == "x"
+    assert fitted["outages"][0]["ratio"] == pytest.approx(10**0.5, rel=0.15)
+
+    later = table[600:].with_columns(x=pl.lit("Bad"), kind=pl.Series(["c"] + ["a"] * 599))
+    later.write_csv("later.csv")
+    command = "predict m.gapfit later.csv -o out.csv --lost x --level 0.8"
+    summary = json.loads(run(f"{command} --json").out)
+    assert summary["surprises"] == [
+        {"column": "x", "cause": "lost", "rows": 600},
+        {"column": "kind", "cause": "unseen categories", "rows": 1},
+    ]
+    out = pl.read_csv("out.csv")
+    assert later["y"].is_between(out["lower"], out["upper"]).mean() == pytest.approx(0.8, abs=0.07)
+    assert summary["cost"]["expected"] == pytest.approx(rmse(out["prediction"], later["y"]), 0.15)
+    assert out[CHECKS].rows()[:2] == [(1, "x", "kind", False), (1, "x", None, False)]
+    assert "Expected cost: the RMSE goes from" in run(command).out
+    assert "did you mean 'x'" in run(f"{command} --lost X", code=2).err
+    assert "between 0 and 1" in run(command.replace("0.8", "80"), code=2).err
 
 
 def test_group_and_time_shape_the_folds_and_are_not_features(run, rng):

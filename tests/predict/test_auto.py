@@ -37,6 +37,7 @@ def test_it_keeps_what_a_gap_says_and_uses_trees_for_interactions(rng):
     assert rmse(model.predict(X[400:]), y[400:]) < 0.2
 
 
+@pytest.mark.filterwarnings("ignore:.* is missing in 100%")
 def test_trained_without_gaps_it_estimates_later_ones(rng):
     X = correlated(rng, 300, 4, rank=1, noise=0.05)
     model, later = GapRegressor().fit(X, X[:, 0]), X.copy()

@@ -29,8 +29,14 @@ def answers(model, X):
         return table.hstack(
             pl.DataFrame({f"n{j}": own for j, own in enumerate(numbers.T)})
         ).fill_nan(None)
-    method = "predict_proba" if isinstance(model, gapfit.GapClassifier) else "predict"
-    return pl.DataFrame(getattr(model, method)(X))
+    is_classifier = isinstance(model, gapfit.GapClassifier)
+    predict = model.predict_proba if is_classifier else model.predict
+    table = pl.DataFrame(predict(X))
+    if model.outlook_ is None:
+        return table
+    with warnings.catch_warnings(action="ignore", category=gapfit.GapfitWarning):
+        outage = (predict if is_classifier else model.predict_interval)(X, lost=["height", "tall"])
+        return table.hstack(model.check(X)).with_columns(outage=outage[:, -1])
 
 
 def models():
@@ -49,7 +55,8 @@ def models():
     loadings = gapfit.PCA.from_loadings(rng.normal(size=(8, 2)), columns=sensors.columns)
     yield "pca-loadings", loadings, sensors
     yield "pls", gapfit.PLS().fit(sensors[:, :6], sensors[:, 6:]), sensors
-    yield "regressor-auto", gapfit.GapRegressor("additive").fit(X, y), X
+    yield "regressor-auto", gapfit.GapRegressor("additive").fit(X[:, :4], y), X
+    yield "classifier-auto", gapfit.GapClassifier("linear").fit(X[:60], y[:60] > 0), X
     yield "regressor-constant", gapfit.GapRegressor("linear", "mean").fit(X, 0 * y), X
     for strategy in sorted(STRATEGIES.keys() - {"native"}):
         yield f"regressor-{strategy}", gapfit.GapRegressor("linear", strategy).fit(X, y), X

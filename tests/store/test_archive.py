@@ -47,6 +47,15 @@ def test_files_of_every_released_format_give_their_old_answers(path):
     assert_frame_equal(now, pl.DataFrame(case["answers"], now.schema))
 
 
+def test_a_predictor_of_format_1_checks_rows_and_says_why_it_has_no_intervals(rng, tmp_path):
+    save(load(FIXTURES / "format-1" / "regressor-auto.gapfit"), tmp_path / "again.gapfit")
+    model, (X, y) = load(tmp_path / "again.gapfit"), people(rng)
+    assert model.check(X)["gaps"].sum() == sum(X.null_count().row(0))
+    assert model.rehearse(X, y)["ratio"][0] > 1.5
+    with pytest.raises(GapfitError, match=r"from gapfit 0\.1: fit it anew"):
+        model.predict_interval(X)
+
+
 def test_the_fixtures_of_this_format_cover_every_registered_class():
     paths = (FIXTURES / f"format-{FORMAT_VERSION}").glob("*.gapfit")
     text = "".join(members(path)["model.json"].decode() for path in paths)

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from gapfit.cli.options import Columns, Json, Output, Reading, Use, pick_inputs
 from gapfit.cli.printing import (
+    figure,
     progress_bar,
     say,
     say_json,
@@ -20,9 +21,11 @@ from gapfit.errors import GapfitError, counted, listed
 if TYPE_CHECKING:
     from gapfit.predict.comparison import Comparison
     from gapfit.predict.estimators import GapPredictor
+    from gapfit.predict.outages.preparation import Outlook
 
 Column = Annotated[str | None, Parameter(metavar="COL")]
 
+_WORST_SHOWN = 5
 _LEARNERS = {
     "linear": "a linear model",
     "additive": "a curve for each column",
@@ -114,6 +117,7 @@ def fit(
         "metric": comparison.metric if comparison else None,
         "comparison": [asdict(score) for score in comparison.scores] if comparison else [],
         "blend": [asdict(ingredient) for ingredient in model.blend_],
+        "outages": [asdict(outage) for outage in model.outlook_.worst] if model.outlook_ else [],
         "output": str(output),
     }
     if json:
@@ -136,13 +140,12 @@ def _describe(summary: dict[str, Any], model: "GapPredictor") -> None:
     say("Chose this blend:" if len(model.blend_) > 1 else "Chose:")
     for part in model.blend_:
         say(f"  {part.weight:4.0%}  {_LEARNERS[part.learner]} {_STRATEGIES[part.strategy]}")
+    if model.outlook_:
+        _show_outages(model.outlook_)
     say(f"Saved the model to {summary['output']}.")
 
 
 def _show(comparison: "Comparison") -> None:
-    def number(value: float | None, digits: int = 4) -> str:
-        return "-" if value is None else f"{value:#.{digits}g}".rstrip(".")
-
     say()
     say(
         f"{comparison.metric.capitalize()} in {comparison.folds} folds of {comparison.rows:,} rows:"
@@ -153,10 +156,10 @@ def _show(comparison: "Comparison") -> None:
             [
                 score.strategy,
                 score.learner,
-                number(score.loss),
-                number(score.std_error, 2),
-                number(score.loss_complete),
-                number(score.loss_incomplete),
+                figure(score.loss),
+                figure(score.std_error, 2),
+                figure(score.loss_complete),
+                figure(score.loss_incomplete),
                 f"{score.seconds:.1f}",
                 "best" if score is comparison.scores[0] else "yes" if score.tied else "no",
             ]
@@ -164,3 +167,13 @@ def _show(comparison: "Comparison") -> None:
         ),
         alignment="<<>>>>>>",
     )
+
+
+def _show_outages(outlook: "Outlook") -> None:
+    from gapfit.predict.metrics import readable
+
+    metric, intact = readable(outlook.toll.metric, outlook.toll.intact)
+    say()
+    say(f"The worst outages, rehearsed on held-out rows. Intact, the {metric} is {figure(intact)}:")
+    rows = ([o.lost, figure(o.loss), f"{o.ratio:.2f}"] for o in outlook.worst[:_WORST_SHOWN])
+    say_table(["lost", metric, "ratio"], rows, alignment="<>>")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gapfit.errors import GapfitError, listed
+from gapfit.errors import GapfitError, listed, nearest
 
 if TYPE_CHECKING:
     import polars as pl
@@ -70,14 +70,9 @@ class Reading:
 
 def check_columns(wanted: list[str], present: list[str], path: Path) -> None:
     """Refuse names that the table lacks, suggesting the nearest."""
-    from difflib import get_close_matches
-
     for name in wanted:
         if name not in present:
-            spellings = {column.lower(): column for column in present}
-            near = get_close_matches(name.lower(), spellings, n=1)
-            hint = f"did you mean {spellings[near[0]]!r}?" if near else f"it has {listed(present)}."
-            raise GapfitError(f"{path} has no column {name!r}: {hint}")
+            raise GapfitError(f"{path} has no column {name!r}: {nearest(name, present)}")
 
 
 def check_no_clash(kept: list[str], results: list[str]) -> None:

@@ -20,6 +20,21 @@ def say_json(summary: dict[str, Any]) -> None:
     say(json.dumps(summary))
 
 
+def figure(value: float | None, digits: int = 4) -> str:
+    """A number to so many significant digits, written out in full where that is short.
+
+    >>> figure(47377.29), figure(0.5), figure(2.5e9), figure(None)
+    ('47,377', '0.5000', '2.500e+09', '-')
+    """
+    if value is None:
+        return "-"
+    return (
+        f"{value:,.0f}"
+        if 10 ** (digits - 1) <= abs(value) < 1e7
+        else f"{value:#.{digits}g}".rstrip(".")
+    )
+
+
 def say_set_aside(reasons: dict[str, str]) -> None:
     for name, reason in reasons.items():
         say(f"Set aside the column {name!r} ({reason}).")

@@ -59,6 +59,15 @@ class Layout:
         starts = self.variables_of(np.arange(len(self.levels)))
         return np.maximum.reduceat(np.abs(slopes), starts, axis=1)
 
+    def chances(self, means: Floats, column: int) -> Floats:
+        """The chance of each of a column's levels, roughly, from the variables' means."""
+        own = np.flatnonzero(self.sources == column)
+        chances = np.zeros((len(means), self.codes[own].max() + 1))
+        chances[:, self.codes[own]] = means[:, own]
+        if self.codes[own[0]] != 0:
+            chances[:, 0] = 1 - chances.sum(axis=1)
+        return np.maximum(chances, 1e-9)
+
     def with_numbers(self, x: Floats, variables: Floats) -> Floats:
         """The table with its number columns taken from the variables."""
         if self.is_plain:

@@ -33,6 +33,10 @@ class Learner(ABC):
         """Whether missing numbers may be left in its input."""
         return False
 
+    def settled(self, data: Examples) -> "Learner":
+        """A learner that is quick to fit to rows like these, with any slow tuning done once."""
+        return self
+
     def fit(self, data: Examples) -> Model:
         """Fit to any rows, even those of a fold or a pattern that lacks some classes."""
         present, y = np.unique(data.y, return_inverse=True)

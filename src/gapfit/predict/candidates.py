@@ -33,6 +33,9 @@ class Candidate:
     def fit(self, training: Training, draft: bool = False) -> Model:
         return STRATEGIES[self.strategy](training, replace(self.learner, draft=draft))
 
+    def settled(self, data: Examples) -> "Candidate":
+        return replace(self, learner=self.learner.settled(data))
+
 
 def is_built_in(estimator: Any) -> bool:
     return estimator is None or isinstance(estimator, str)
@@ -59,7 +62,7 @@ def candidates(
 def shortlist(estimator: Any, data: Examples, seed: int) -> list[Candidate]:
     """The candidates of the automatic strategy."""
     if not data.gaps.any():
-        # The strategies then differ only on later gaps, where estimating the value serves best.
+        # The strategies then agree. With `learn`, a fallback gets an estimate of what it lacks.
         return candidates(estimator, ["mean" if data.levels.all() else "learn"], data, seed)
     everything = candidates(estimator, None, data, seed)
     if estimator is not None:

@@ -1,6 +1,6 @@
 """Out-of-fold predictions of several candidates, on the same folds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapfit.errors import GapfitError, warn
-from gapfit.learners import losses
 from gapfit.learners.examples import Examples
 from gapfit.learners.folds import Split
 from gapfit.learners.wrapped import Wrapped
@@ -17,15 +16,8 @@ from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.threads import in_threads, one_blas_thread
 from gapfit.predict import progress
 from gapfit.predict.candidates import Candidate
+from gapfit.predict.metrics import LOSSES, metric_for
 from gapfit.predict.training import Training
-
-ERROR_RATE = "error rate"
-
-_LOSSES: dict[str, Callable[[NDArray[Any], Floats], Floats]] = {
-    "mean squared error": losses.squared_error,
-    "log loss": losses.log_loss,
-    ERROR_RATE: losses.misclassified,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +34,7 @@ class OutOfFold:
     folds: int
 
     def row_losses(self, predicted: Floats) -> Floats:
-        return _LOSSES[self.metric](self.y, predicted)
+        return LOSSES[self.metric](self.y, predicted)
 
     def loss(self, predicted: Floats) -> float:
         return float(np.average(self.row_losses(predicted), weights=self.weight))
@@ -86,7 +78,6 @@ def crossfit(data: Examples, candidates: Sequence[Candidate], splits: list[Split
         warn(f"Left out the strategy {strategy!r}, under which {name} fails: {error}")
     by_candidate = [[fold[key] for fold in by_fold] for key in keys if key not in failures]
     rows = np.concatenate([test for _, test in splits])
-    votes = isinstance(learner, Wrapped) and not hasattr(learner.estimator, "predict_proba")
     return OutOfFold(
         [c for c, key in zip(candidates, keys, strict=True) if key not in failures],
         [np.concatenate([predicted for predicted, _ in results]) for results in by_candidate],
@@ -94,6 +85,6 @@ def crossfit(data: Examples, candidates: Sequence[Candidate], splits: list[Split
         rows,
         data.y[rows],
         data.relative_weight[rows],
-        (ERROR_RATE if votes else "log loss") if data.classes else "mean squared error",
+        metric_for(data.classes > 0, learner.estimator if isinstance(learner, Wrapped) else None),
         len(splits),
     )

@@ -1,5 +1,6 @@
 """GapRegressor and GapClassifier."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
@@ -7,16 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from gapfit.numerics.arrays import Floats
-from gapfit.numerics.threads import in_threads, one_blas_thread
+from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.threads import one_blas_thread
 from gapfit.predict.candidates import is_built_in
-from gapfit.predict.problem import pose, with_missing_levels
-from gapfit.predict.selection import select
-from gapfit.predict.targets import Task
+from gapfit.predict.metrics import LOG_LOSS, LOSSES, metric_for
+from gapfit.predict.outages.arrivals import Arrival
+from gapfit.predict.outages.preparation import prepare
+from gapfit.predict.outages.rehearsal import rehearse
+from gapfit.predict.problem import pose
+from gapfit.predict.selection import choose
+from gapfit.predict.targets import Task, for_scoring
 from gapfit.tables.estimator import TableEstimator, seed_from
-
-_ROWS_AT_ONCE = 8192
+from gapfit.tables.results import table_of_records
+from gapfit.tables.schema import Columns
 
 
 class GapPredictor(TableEstimator):
@@ -52,25 +58,72 @@ class GapPredictor(TableEstimator):
         problem = pose(X, y, self.task, sample_weight, groups, time)
         built_in = is_built_in(self.estimator)
         problem = problem.with_copies_merged() if built_in else problem
+        seed, defended = seed_from(self.random_state), self.strategy == "auto"
         with one_blas_thread if built_in else nullcontext():
-            fitted = select(problem, self.estimator, self.strategy, seed_from(self.random_state))
-        self.model_, self.blend_, self.comparison_ = fitted
+            choice = choose(problem, self.estimator, self.strategy, seed)
+            self.model_, self.outlook_ = prepare(problem, choice, self.estimator, defended, seed)
+        self.blend_, self.comparison_ = choice.ingredients, choice.comparison
         if problem.data.labels is not None:
             self.classes_ = problem.data.labels
         self.schema_ = problem.schema
         return self
 
-    def _predict(self, X: Any) -> Floats:
-        x, schema = self._encode(X).x, self.schema_
-        if len(x) == 0:
-            return np.empty((0, len(getattr(self, "classes_", [None]))))
+    def check(self, X: Any, lost: Columns | None = None) -> Any:
+        """What each row lacks, and whether enough is left.
 
-        def predict(start: int) -> Floats:
-            return self.model_.predict(with_missing_levels(x[start:][:_ROWS_AT_ONCE], schema))
+        Parameters
+        ----------
+        X : array or frame
+        lost : column or list of columns, optional
+            As for `predict`.
 
-        starts = range(0, len(x), _ROWS_AT_ONCE)
-        parts = in_threads(predict, starts) if is_built_in(self.estimator) else map(predict, starts)
-        return np.concatenate(list(parts))
+        Returns
+        -------
+        DataFrame
+            A row for each of X's. ``gaps`` counts its missing cells. ``unfamiliar`` names the
+            columns among them that are lost, or whose gaps training seldom saw. ``unseen_levels``
+            names those with a category that training never saw. ``too_empty`` says that the
+            prediction is hardly better than the base rate.
+        """
+        arrival = receive(self, X, lost)
+        return arrival.encoded.row_results(arrival.checks)
+
+    def rehearse(self, X: Any, y: Any, groups: Iterable[Columns] | None = None) -> Any:
+        """Lose each column in turn, and each group that stand in for each other, and measure.
+
+        Parameters
+        ----------
+        X : array or frame
+            Rows that fitting never saw.
+        y : array or series
+        groups : list of lists of columns, optional
+            More sets to lose together, such as the columns that come from one source.
+
+        Returns
+        -------
+        DataFrame
+            Worst first: what was ``lost``, the ``loss``, and its ``ratio`` to that of X as it is.
+            The loss is the RMSE, the log loss or, without probabilities, the error rate.
+        """
+        arrival, labels = receive(self, X), getattr(self, "classes_", None)
+        rows, truth = for_scoring(y, len(arrival.x), labels)
+        x, metric = arrival.x[rows], metric_for(labels is not None, self.estimator)
+
+        def loss_without(columns: Mask) -> float:
+            return float(LOSSES[metric](truth, arrival.predict(x, arrival.lost | columns)).mean())
+
+        outages = rehearse(loss_without, x, self.schema_, groups, metric)
+        return table_of_records(outages, arrival.encoded.library)
+
+
+def receive(model: GapPredictor, X: Any, lost: Columns | None = None) -> Arrival:
+    """Match a table to a fitted model, with warnings of all that is amiss."""
+    check_is_fitted(model, "schema_")
+    names = [] if lost is None else model.schema_.names_of(lost, "lost")
+    encoded = model._encode(X, lost=names)
+    arrival = Arrival(encoded, model.model_, model.outlook_, is_built_in(model.estimator))
+    arrival.warn_of_misread_gaps()
+    return arrival
 
 
 class GapRegressor(RegressorMixin, GapPredictor):  # type: ignore[misc]
@@ -81,8 +134,8 @@ class GapRegressor(RegressorMixin, GapPredictor):  # type: ignore[misc]
     estimator : scikit-learn regressor, {"linear", "additive", "trees"} or None, default=None
         What learns from the table once its gaps are handled. None blends the built-in learners.
     strategy : {"auto", "mean", "learn", "mark", "pattern", "native", "multiple"}, default="auto"
-        How missing numbers are handled. ``"auto"`` blends the strategies by out-of-fold loss. A
-        missing category is always a level of its own.
+        How missing numbers are handled. A missing category is a level of its own. ``"auto"`` blends
+        the strategies by out-of-fold loss, and also prepares for gaps that training never saw.
     random_state : int or None, default=0
         It also seeds the estimator, unless that has a seed of its own.
 
@@ -110,13 +163,31 @@ class GapRegressor(RegressorMixin, GapPredictor):  # type: ignore[misc]
 
     task = "regression"
 
-    def predict(self, X: Any) -> Floats:
-        """A number for each row. Named columns may come in any order, among others."""
-        return self._predict(X)[:, 0]
+    def predict(self, X: Any, lost: Columns | None = None) -> Floats:
+        """A number for each row.
+
+        Parameters
+        ----------
+        X : array or frame
+            Named columns may come in any order, among others. An absent column is lost.
+        lost : column or list of columns, optional
+            Columns that are out of service, by name or position. Whatever they hold is ignored,
+            and their absence is taken to say nothing about a row.
+        """
+        return receive(self, X, lost).predicted[:, 0]
+
+    def predict_interval(self, X: Any, level: float = 0.9, lost: Columns | None = None) -> Floats:
+        """The lower and upper bound for each row, in two columns. They widen as cells go.
+
+        Among rows that have lost about as much, the share `level` of targets falls within the
+        bounds. That assumes that rows are like training's, and that a new gap is unrelated to the
+        value that it hides. `lost` is as for `predict`.
+        """
+        return receive(self, X, lost).bounds(level)
 
 
 def _has_probabilities(model: GapPredictor) -> bool:
-    return is_built_in(model.estimator) or hasattr(model.estimator, "predict_proba")
+    return metric_for(True, model.estimator) == LOG_LOSS
 
 
 class GapClassifier(ClassifierMixin, GapPredictor):  # type: ignore[misc]
@@ -145,12 +216,12 @@ class GapClassifier(ClassifierMixin, GapPredictor):  # type: ignore[misc]
 
     task = "classification"
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class of each row."""
-        likeliest = self._predict(X).argmax(axis=1)
+    def predict(self, X: Any, lost: Columns | None = None) -> NDArray[Any]:
+        """The likeliest class of each row. `lost` is as for `GapRegressor.predict`."""
+        likeliest = receive(self, X, lost).predicted.argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of each class."""
-        return self._predict(X)
+    def predict_proba(self, X: Any, lost: Columns | None = None) -> Floats:
+        """Each row's probability of each class. `lost` is as for `GapRegressor.predict`."""
+        return receive(self, X, lost).predicted

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gapfit.errors import GapfitError, counted, warn
+from gapfit.errors import GapfitError, warn
 from gapfit.learners.examples import Examples
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.patterns import distinct_rows
 from gapfit.predict import targets
 from gapfit.predict.targets import Task
-from gapfit.tables.cells import cells_of, gaps_of
+from gapfit.tables.cells import cells_of
 from gapfit.tables.columns import UNSEEN, reasons, refuse_numbers_as_text
 from gapfit.tables.frames import as_table
 from gapfit.tables.results import result_library
@@ -70,11 +70,7 @@ def pose(
     cells = cells_of(y)
     if task is None:
         refuse_numbers_as_text("y", cells)
-    keep = ~gaps_of(cells)
-    if not keep.any():
-        raise GapfitError("The target is missing (NaN) in every row.")
-    if not keep.all():
-        warn(f"Set aside {counted(int((~keep).sum()), 'row')} with no target.")
+    keep = targets.with_target(cells)
     if weight is not None:
         weight = targets.numbers(targets.flat(weight, "sample_weight", count), "sample_weight")
         if not (weight >= 0).all() or not weight[keep].any():
@@ -93,7 +89,7 @@ def pose(
         warn(f"Set aside {reasons(schema.columns)}.")
     data = Examples(
         with_missing_levels(x, schema),
-        np.array([len(c.levels) + c.has_gaps if c.levels else 0 for c in schema.used], np.intp),
+        level_counts(schema),
         y,
         labels,
         None if weight is None else weight[rows],
@@ -103,6 +99,11 @@ def pose(
         None if time is None else targets.time_ranks(targets.flat(time, "time", count)[rows]),
     )
     return Problem(schema, data, rows, result_library(table))
+
+
+def level_counts(schema: Schema) -> Indices:
+    """Each column's number of levels, the missing one included."""
+    return np.array([len(c.levels) + c.has_gaps if c.levels else 0 for c in schema.used], np.intp)
 
 
 def with_missing_levels(x: Floats, schema: Schema) -> Floats:

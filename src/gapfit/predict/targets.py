@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from gapfit.errors import GapfitError, counted, listed
-from gapfit.numerics.arrays import Floats, Indices
-from gapfit.tables.cells import Cells, Labels, as_level, cells_of, gaps_of, labels_of
+from gapfit.errors import GapfitError, counted, listed, warn
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.tables.cells import Cells, Labels, as_level, cells_of, gaps_of, labels_of, spelling
 from gapfit.tables.frames import plain_array
 from gapfit.tables.schema import LARGEST
 
@@ -81,6 +81,27 @@ def classes(column: Any) -> tuple[NDArray[Any], Indices]:
             f"{listed(labels, 3)}: check the target, or merge rare classes."
         )
     return labels, y
+
+
+def for_scoring(y: Any, count: int, labels: NDArray[Any] | None) -> tuple[Indices, NDArray[Any]]:
+    """The rows that have a target, and their targets: numbers, or positions among the labels."""
+    y = flat(y, "y", count)
+    rows = with_target(cells_of(y)).nonzero()[0]
+    if labels is None:
+        return rows, numbers(y[rows], "The target of a regression")
+    given, places = labels_of(cells_of(y[rows])), {spelling(c): j for j, c in enumerate(labels)}
+    if new := [value for value in given.values if spelling(value) not in places]:
+        raise GapfitError(f"y holds {listed(new, 3)}, but the classes are {listed(labels)}.")
+    return rows, given.mapped(places[spelling(value)] for value in given.values).astype(np.intp)
+
+
+def with_target(y: Cells) -> Mask:
+    keep = ~gaps_of(y)
+    if not keep.any():
+        raise GapfitError("The target is missing (NaN) in every row.")
+    if not keep.all():
+        warn(f"Set aside {counted(int((~keep).sum()), 'row')} with no target.")
+    return keep
 
 
 def group_codes(column: Any) -> Indices:

@@ -1,11 +1,13 @@
 """One training set, and the fills that strategies learn from it and share."""
 
+from copy import copy
 from time import perf_counter
 
 import numpy as np
 
 from gapfit.impute.gaussian import TableGaussian
 from gapfit.learners.examples import Examples
+from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.scaling import Scaling
 
@@ -24,6 +26,16 @@ class Training:
         self._gaussian: TableGaussian | None = None
         self._gaussian_seconds = 0.0
 
+    @property
+    def base_rate(self) -> Floats:
+        """The prediction that knows nothing of a row: the mean, or each class's share."""
+        data, weight = self.data, self.data.relative_weight
+        if not data.classes:
+            return np.array([np.average(data.y, weights=weight)])
+        counts = np.bincount(data.y, weight, data.classes)
+        counts[counts == 0] = 1  # A fold may lack a class.
+        return np.asarray(counts / counts.sum())
+
     def gaussian(self) -> TableGaussian:
         """The joint Gaussian, fitted once. Each reuse adds what it took to `seconds_saved`."""
         if self._gaussian is None:
@@ -33,3 +45,12 @@ class Training:
         else:
             self.seconds_saved += self._gaussian_seconds
         return self._gaussian
+
+    def without(self, columns: Indices, most_rows: int) -> "Training":
+        """Up to so many rows, with these columns emptied. The fills are shared."""
+        self.gaussian()
+        other, data = copy(self), self.data
+        rows = np.random.default_rng(self.seed).permutation(len(data))[:most_rows]
+        other.data = data.take(np.sort(rows))
+        other.data.x[:, columns] = np.nan
+        return other

@@ -8,11 +8,12 @@ from typing import Any
 
 from gapfit import __version__
 from gapfit.errors import GapfitError
+from gapfit.store.migrations import migrated
 from gapfit.store.registry import ESTIMATORS
 from gapfit.store.state import Packer, unpack
 from gapfit.tables.outputs import whole_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _INDEX = "model.json"
 _MOST_BYTES = 4 << 30
@@ -75,4 +76,4 @@ def _read_model(archive: zipfile.ZipFile, path: str | PathLike[str]) -> Any:
     model = unpack(index["model"], archive.read)
     if type(model) not in ESTIMATORS.values() or not hasattr(model, "schema_"):
         raise ValueError("it holds no fitted model")
-    return model
+    return migrated(model, index["format"])

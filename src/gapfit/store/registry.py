@@ -24,6 +24,16 @@ from gapfit.numerics.plane import Plane
 from gapfit.numerics.scaling import Scaling
 from gapfit.predict.comparison import Comparison, Score
 from gapfit.predict.estimators import GapClassifier, GapRegressor
+from gapfit.predict.outages.completion import Completer
+from gapfit.predict.outages.experts import Expert, Misses
+from gapfit.predict.outages.familiarity import Familiarity
+from gapfit.predict.outages.gauges import Gauge
+from gapfit.predict.outages.intervals import Intervals, Spread
+from gapfit.predict.outages.preparation import Outlook
+from gapfit.predict.outages.rehearsal import Outage
+from gapfit.predict.outages.survivor import Defences, Fallback, Survivor
+from gapfit.predict.outages.tempering import Tempering
+from gapfit.predict.outages.toll import Toll
 from gapfit.predict.selection import Ingredient
 from gapfit.predict.strategies.learn import LearnedFill, LearnFilled
 from gapfit.predict.strategies.mark import Marked
@@ -51,11 +61,18 @@ PARTS: dict[str, type] = {
     "calibration": Calibration,
     "column": Column,
     "comparison": Comparison,
+    "completer": Completer,
     "constant": Constant,
+    "defences": Defences,
     "dense_gaussian": DenseGaussian,
     "domains": Domains,
+    "expert": Expert,
+    "fallback": Fallback,
+    "familiarity": Familiarity,
     "gap_markers": GapMarkers,
+    "gauge": Gauge,
     "ingredient": Ingredient,
+    "intervals": Intervals,
     "latent": LatentModel,
     "layout": Layout,
     "learn_filled": LearnFilled,
@@ -64,9 +81,12 @@ PARTS: dict[str, type] = {
     "low_rank_gaussian": LowRankGaussian,
     "marked": Marked,
     "mean_filled": MeanFilled,
+    "misses": Misses,
     "multiply_filled": MultiplyFilled,
     "normal": Normal,
     "one_hot": OneHot,
+    "outage": Outage,
+    "outlook": Outlook,
     "plane": Plane,
     "ramps": Ramps,
     "response": Response,
@@ -74,8 +94,12 @@ PARTS: dict[str, type] = {
     "schema": Schema,
     "score": Score,
     "some_classes": SomeClasses,
+    "spread": Spread,
+    "survivor": Survivor,
     "table_gaussian": TableGaussian,
     "table_pls": TablePLS,
+    "tempering": Tempering,
+    "toll": Toll,
     "trees": TreeModel,
 }
 """Frozen dataclasses, whose state is their fields."""

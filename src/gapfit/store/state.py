@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gapfit.errors import GapfitError
-from gapfit.learners.trees import Booster
+from gapfit.learners.booster import Booster
 from gapfit.store.registry import ESTIMATORS, PARTS
 
 _NAMES = {kind: name for name, kind in (ESTIMATORS | PARTS).items()}

@@ -1,5 +1,6 @@
 """The base of every estimator that takes a table."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,14 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     def set_aside_(self) -> dict[str, str]:
         return self.schema_.set_aside
 
-    def _encode(self, X: Any, as_fitted: bool = False) -> Encoded:
-        """Match X to the fitted columns. `as_fitted` also gives a frame their layout."""
+    def _encode(self, X: Any, as_fitted: bool = False, lost: Collection[str] = ()) -> Encoded:
+        """Match X to the fitted columns. `as_fitted` also gives a frame their layout.
+
+        The columns named in `lost` are not read, as if they were absent.
+        """
         check_is_fitted(self, "schema_")
         table, schema = as_table(X), self.schema_
-        positions = schema.locate(table, type(self).__name__)
+        positions = schema.locate(table, type(self).__name__, lost)
         if as_fitted and isinstance(table, FrameTable):
             table, positions = table.arranged(positions, schema.names), list(range(len(positions)))
         return Encoded(schema, table, positions, schema.encode(table, positions))

@@ -1,16 +1,22 @@
 """The columns that a model was fitted on, and how later tables are matched to them."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 
-from gapfit.errors import GapfitError, counted, listed, warn
+from gapfit.errors import GapfitError, counted, listed, nearest, warn
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds
 from gapfit.tables.cells import labels_of
 from gapfit.tables.columns import UNSEEN, Column, describe, reasons, refuse_numbers_as_text
 from gapfit.tables.frames import ArrayTable, FrameTable, Table
+
+Columns: TypeAlias = Iterable[str | int] | str | int
+"""One column or several, each by name or by position."""
 
 LARGEST = 1e150  # Its square still fits in a float.
 
@@ -76,14 +82,30 @@ class Schema:
         order = np.argsort(-1 * counts, kind="stable")[: np.count_nonzero(counts)]
         return listed(self.used_names[j] for j in order)
 
+    def names_of(self, columns: Columns, what: str) -> list[str]:
+        """The names of one fitted column or several, each given by name or by position."""
+        names, found = self.names, []
+        for column in [columns] if isinstance(columns, str | Integral) else columns:  # type: ignore[union-attr]
+            is_position = isinstance(column, Integral) and not isinstance(column, bool)
+            if str(column) in names:
+                found.append(str(column))
+            elif is_position and 0 <= int(column) < len(names):
+                found.append(names[int(column)])
+            else:
+                raise GapfitError(
+                    f"{what} names {str(column)!r}, which the model does not have: "
+                    f"{nearest(str(column), names)}"
+                )
+        return found
+
     def of_used(self, positions: list[int | None]) -> list[int | None]:
         """The positions of the used columns, out of those of all."""
         return [
             j for j, column in zip(positions, self.columns, strict=True) if not column.set_aside
         ]
 
-    def locate(self, table: Table, owner: str) -> list[int | None]:
-        """Where each fitted column stands in the table: None if it is absent."""
+    def locate(self, table: Table, owner: str, lost: Collection[str] = ()) -> list[int | None]:
+        """Where each fitted column stands in the table: None if it is absent, or known `lost`."""
         names = table.names
         if not (self.named and isinstance(table, FrameTable)):
             if len(names) != len(self.columns):
@@ -95,10 +117,11 @@ class Schema:
                 warn("X has no column names, so its columns are taken to be in the fitted order.")
             elif isinstance(table, FrameTable) and names != self.names:
                 warn("The model has no column names, so X's columns are matched by position.")
-            return list(range(len(names)))
-        places = {name: j for j, name in enumerate(names)}
-        absent = [column.name for column in self.used if column.name not in places]
-        if 2 * len(absent) > len(self.used):
+            return [None if name in lost else j for j, name in enumerate(self.names)]
+        places = {name: j for j, name in enumerate(names) if name not in lost}
+        expected = [name for name in self.used_names if name not in lost]
+        absent = [name for name in expected if name not in places]
+        if 2 * len(absent) > len(expected):
             raise GapfitError(
                 f"The table lacks {len(absent)} of the model's {counted(len(self.used), 'column')} "
                 f"({listed(absent, 5)}): check that it is the right table."
@@ -119,7 +142,7 @@ class Schema:
 
         If the table is part of the user's, `rows` are the positions for errors to cite.
         """
-        if isinstance(table, ArrayTable) and self.is_plain(table):
+        if isinstance(table, ArrayTable) and self.is_plain(table) and None not in positions:
             x = np.ascontiguousarray(table.array, dtype=np.float64)
         else:
             places = self.of_used(positions)

@@ -1,0 +1,32 @@
+"""The loss that models are judged by."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gapfit.learners import losses
+from gapfit.numerics.arrays import Floats
+
+SQUARED_ERROR = "mean squared error"
+LOG_LOSS = "log loss"
+ERROR_RATE = "error rate"
+
+LOSSES: dict[str, Callable[[NDArray[Any], Floats], Floats]] = {
+    SQUARED_ERROR: losses.squared_error,
+    LOG_LOSS: losses.log_loss,
+    ERROR_RATE: losses.misclassified,
+}
+
+
+def metric_for(is_classes: bool, estimator: Any) -> str:
+    """`estimator` is the user's own, if there is one. It may give no probabilities."""
+    if not is_classes:
+        return SQUARED_ERROR
+    only_votes = hasattr(estimator, "fit") and not hasattr(estimator, "predict_proba")
+    return ERROR_RATE if only_votes else LOG_LOSS
+
+
+def readable(metric: str, mean_loss: float) -> tuple[str, float]:
+    """A name and a value for people: squared errors go back to the target's own units."""
+    return ("RMSE", max(mean_loss, 0.0) ** 0.5) if metric == SQUARED_ERROR else (metric, mean_loss)

@@ -1,0 +1,1 @@
+"""Surviving gaps that training never saw, and saying what they cost."""

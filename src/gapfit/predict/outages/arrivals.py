@@ -1,0 +1,191 @@
+"""A table that has come to be predicted, and what its rows lack."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapfit.errors import GapfitError, counted, listed, warn
+from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.threads import in_threads
+from gapfit.predict.metrics import readable
+from gapfit.predict.outages.preparation import Outlook
+from gapfit.predict.outages.survivor import Survivor
+from gapfit.predict.problem import with_missing_levels
+from gapfit.tables.columns import UNSEEN
+from gapfit.tables.encoded import Encoded
+
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """Something in a column that training did not prepare the model for."""
+
+    column: str
+    cause: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The `usual` loss on held-out rows, and that `expected` with a table's surprises."""
+
+    metric: str
+    usual: float
+    expected: float
+    ratio: float | None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A table's checks, summed up."""
+
+    rows_with_gaps: int
+    rows_with_unfamiliar_gaps: int
+    rows_with_unseen_levels: int
+    rows_too_empty: int
+    surprises: list[Surprise]
+    cost: Cost | None
+
+
+@dataclass(frozen=True, eq=False)
+class Arrival:
+    """A table, and the parts of the model that it has been matched to."""
+
+    encoded: Encoded
+    survivor: Survivor
+    outlook: Outlook | None
+    threaded: bool
+
+    @cached_property
+    def x(self) -> Floats:
+        """The model's input."""
+        return with_missing_levels(self.encoded.x, self.encoded.schema)
+
+    @cached_property
+    def lost(self) -> Mask:
+        """The columns that are absent, or named as lost."""
+        places = self.encoded.schema.of_used(self.encoded.positions)
+        return np.array([place is None for place in places])
+
+    @cached_property
+    def predicted(self) -> Floats:
+        return self.predict(self.x, self.lost)
+
+    def predict(self, x: Floats, lost: Mask) -> Floats:
+        if not len(x):
+            return self.predict(np.full((1, x.shape[1]), np.nan), lost)[:0]
+
+        def block(start: int) -> Floats:
+            return self.survivor.predict(x[start:][:_ROWS_AT_ONCE], lost)
+
+        starts = range(0, len(x), _ROWS_AT_ONCE)
+        return np.concatenate(in_threads(block, starts) if self.threaded else [*map(block, starts)])
+
+    def bounds(self, level: float) -> Floats:
+        if not 0 < level < 1:
+            raise GapfitError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
+        if self.outlook is None or self.outlook.intervals is None:
+            raise GapfitError(
+                "This model has no intervals, since too few rows could be held out or its file "
+                "is from gapfit 0.1: fit it anew, on 20 rows or more."
+            )
+        bounds = self.outlook.intervals.around(
+            self.predicted[:, 0], self._gaps, self._unknown, level
+        )
+        if unbounded := int(np.isinf(bounds[:, 1]).sum()):
+            warn(
+                f"The bounds of {counted(unbounded, 'row')} are infinite, since fitting had too "
+                f"few rows for the level {level}: ask for a lower one."
+            )
+        return bounds
+
+    @cached_property
+    def checks(self) -> dict[str, NDArray[Any]]:
+        """The columns of `check`."""
+        too_empty = self._gaps.all(axis=1)
+        if self.outlook is not None:
+            too_empty |= self.outlook.toll.too_empty(self._gaps, self._unknown)
+        return {
+            "gaps": self._empty.sum(axis=1),
+            "unfamiliar": self._names(self._empty & self._unknown),
+            "unseen_levels": self._names(self._unseen),
+            "too_empty": too_empty,
+        }
+
+    def findings(self) -> Findings:
+        unfamiliar, names = self._empty & self._unknown, self.encoded.schema.used_names
+        causes = {
+            "lost": unfamiliar & self.lost,
+            "unfamiliar gaps": unfamiliar & ~self.lost,
+            "unseen categories": self._unseen,
+        }
+        surprises = [
+            Surprise(name, cause, count)
+            for cause, cells in causes.items()
+            for name, count in zip(names, cells.sum(axis=0).tolist(), strict=True)
+            if count
+        ]
+        counts = (int(cells.any(axis=1).sum()) for cells in (self._empty, unfamiliar, self._unseen))
+        with_gaps, with_unfamiliar, with_unseen = counts
+        surprises.sort(key=lambda surprise: -surprise.rows)
+        too_empty = int(self.checks["too_empty"].sum())
+        return Findings(with_gaps, with_unfamiliar, with_unseen, too_empty, surprises, self._cost())
+
+    def _cost(self) -> Cost | None:
+        if self.outlook is None or not len(self.x):
+            return None
+        toll = self.outlook.toll
+        metric, usual = readable(toll.metric, toll.intact)
+        _, expected = readable(toll.metric, float(toll.expected_loss(self._unknown).mean()))
+        return Cost(metric, usual, expected, expected / usual if usual else None)
+
+    @cached_property
+    def _empty(self) -> Mask:
+        return np.isnan(self.encoded.x)
+
+    @cached_property
+    def _unseen(self) -> Mask:
+        return np.asarray((self.encoded.x == UNSEEN) & (self.encoded.schema.level_counts > 0))
+
+    @cached_property
+    def _gaps(self) -> Mask:
+        return self._empty | self._unseen
+
+    @cached_property
+    def _unknown(self) -> Mask:
+        return self.survivor.unknown(self.x, self.lost)
+
+    def _names(self, cells: Mask) -> NDArray[Any]:
+        names = np.array(self.encoded.schema.used_names, dtype=object)
+        firsts, places = distinct_rows(np.packbits(cells, axis=1))
+        return np.array([", ".join(names[row]) for row in cells[firsts]], dtype=object)[places]
+
+    def warn_of_misread_gaps(self) -> None:
+        """Warn where what may be an outage is handled as training's gaps were."""
+        familiarity, names = self.survivor.familiarity, np.array(self.encoded.schema.used_names)
+        if self.survivor.defences is None and (misread := self.lost & familiarity.familiar).any():
+            warn(
+                f"This model cannot tell an outage of {listed(names[misread])} from the gaps that "
+                "it learned from, and reads it as it did those: fit anew with the strategy 'auto'."
+            )
+        emptier = np.flatnonzero(familiarity.far_emptier(self._empty) & ~self.lost)
+        if not len(emptier):
+            return
+        # The columns whose gaps may be misread come first.
+        first, *others = emptier[np.argsort(~familiarity.familiar[emptier], kind="stable")]
+        name, likewise = str(names[first]), f" (likewise {listed(names[others], 4)})"
+        handling = (
+            "Each gap is taken to mean what it did in training"
+            if familiarity.familiar[first]
+            else "Training saw too few such gaps to learn what they mean"
+        )
+        warn(
+            f"Column {name!r} is missing in {self._empty[:, first].mean():.0%} of these rows, "
+            f"against {familiarity.shares[first]:.0%} in training{likewise if others else ''}. "
+            f"{handling}. If this is an outage, say so with lost=[{name!r}] or --lost."
+        )

@@ -1,0 +1,60 @@
+"""Which gaps training saw often enough to learn from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import binom
+
+from gapfit.numerics.arrays import Floats, Mask
+from gapfit.tables.schema import Schema
+
+_ENOUGH_GAPS = 30
+_ENOUGH_SHARE, _FEWEST_GAPS = 0.05, 5  # A small table cannot be asked for so many.
+_FAR_EMPTIER = 0.25
+_BY_CHANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    """For each column, the `shares` of training rows with a gap, and whether that was `familiar`.
+
+    `codes` holds what stands for a gap in a model's input: NaN, or the code of the missing level.
+    """
+
+    codes: Floats
+    shares: Floats
+    familiar: Mask
+
+    @classmethod
+    def of(cls, x: Floats, schema: Schema) -> "Familiarity":
+        codes = gap_codes(schema)
+        counts = np.sum(np.isnan(x) | (x == codes), axis=0)
+        enough = np.clip(_ENOUGH_SHARE * len(x), _FEWEST_GAPS, _ENOUGH_GAPS)
+        return cls(codes, counts / len(x), counts >= enough)
+
+    def gaps(self, x: Floats) -> Mask:
+        """The cells that a model cannot use: gaps, and levels that training never saw."""
+        gaps: Mask = np.isnan(x) | (x == self.codes)
+        return gaps
+
+    def unfamiliar(self, x: Floats) -> Mask:
+        """Those of them that it has not learned to handle."""
+        is_unseen_level = np.isnan(x) & ~np.isnan(self.codes)
+        unfamiliar: Mask = (self.gaps(x) & ~self.familiar) | is_unseen_level
+        return unfamiliar
+
+    def blanked(self, x: Floats, cells: Mask) -> Floats:
+        """A copy of x with ordinary gaps in these cells."""
+        return np.where(cells, self.codes, x)
+
+    def far_emptier(self, gaps: Mask) -> Mask:
+        """The columns with far more gaps than in training, and too many for chance."""
+        rows, counts = len(gaps), gaps.sum(axis=0)
+        is_far = counts >= rows * (self.shares + _FAR_EMPTIER * (1 - self.shares))
+        chance = binom.sf(counts - 1, rows, np.maximum(self.shares, 0.05))
+        emptier: Mask = is_far & (chance < _BY_CHANCE)
+        return emptier
+
+
+def gap_codes(schema: Schema) -> Floats:
+    return np.array([len(c.levels) if c.levels and c.has_gaps else np.nan for c in schema.used])
