@@ -30,6 +30,9 @@ benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
 	$(BIN)/python benchmarks/accuracy.py --others
 	$(BIN)/python benchmarks/outages.py
 	$(BIN)/python benchmarks/fit_time.py
+	$(BIN)/python benchmarks/table_fills.py
+	$(BIN)/python benchmarks/plant_fills.py
+	$(BIN)/python benchmarks/pooled_coverage.py
 	$(BIN)/python benchmarks/gaussian_speed.py
 	$(BIN)/python benchmarks/latent_agreement.py
 	$(BIN)/python benchmarks/monitoring.py

@@ -19,10 +19,20 @@ import gapfit
 from gapfit import PCA, PLS, GapClassifier, GapfitError, GapfitWarning, GapImputer, GapRegressor
 
 
+def excused(estimator):
+    checks = ("check_methods_sample_order_invariance", "check_methods_subset_invariance")
+    return (
+        dict.fromkeys(checks, "Rows are in time order.") if getattr(estimator, "ordered", 0) else {}
+    )
+
+
 @estimator_checks.parametrize_with_checks(
     [
         GapImputer(),
         GapImputer("pls"),
+        GapImputer("trees"),
+        GapImputer(Ridge()),
+        GapImputer("gaussian", ordered=True),
         PCA(),
         PCA(method="projection"),
         PLS(),
@@ -32,7 +42,9 @@ from gapfit import PCA, PLS, GapClassifier, GapfitError, GapfitWarning, GapImput
         GapRegressor("linear", "multiple"),
         GapClassifier("trees", "native"),
         GapClassifier(LogisticRegression(tol=1e-12, solver="newton-cholesky"), "pattern"),
-    ]
+    ],
+    expected_failed_checks=excused,
+    xfail_strict=False,
 )
 @pytest.mark.filterwarnings("ignore::gapfit.GapfitWarning")
 def test_scikit_learn_checks(estimator, check):

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gapfit.errors import GapfitError as GapfitError
     from gapfit.errors import GapfitWarning as GapfitWarning
     from gapfit.impute.imputer import GapImputer as GapImputer
+    from gapfit.impute.pooling import pool as pool
     from gapfit.latent.pca import PCA as PCA
     from gapfit.latent.pls import PLS as PLS
     from gapfit.predict.comparison import Comparison as Comparison
@@ -31,6 +32,7 @@ _HOMES = {
     "PLS": "latent.pls",
     "compare": "predict.comparison",
     "load": "store.archive",
+    "pool": "impute.pooling",
     "read_table": "tables.reading",
     "save": "store.archive",
 }

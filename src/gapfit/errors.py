@@ -22,6 +22,11 @@ def warn(message: str) -> None:
     warnings.warn(message, GapfitWarning, stacklevel=level)
 
 
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise GapfitError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Quote a few names and count the rest.
 

@@ -79,7 +79,7 @@ def test_a_column_of_many_levels_gets_its_common_ones(rng):
 def test_integers_are_rounded_only_at_the_end(rng):
     x = rng.normal(0, 3, 2000)
     X = np.column_stack([x, np.rint(x), 100 * np.rint(x) + rng.normal(size=2000)])
-    filled = GapImputer().fit(X).transform([[1.4, np.nan, np.nan]])
+    filled = GapImputer("gaussian").fit(X).transform([[1.4, np.nan, np.nan]])
     assert filled[0, 1] == 1
     assert filled[0, 2] == pytest.approx(140, abs=3)
 
@@ -89,7 +89,8 @@ def test_fills_stay_in_the_columns_domain(rng):
     X = pl.DataFrame({"x": x, "cost": np.exp(x), "flag": (x > 0) * 1, "n": np.rint(90 * x)})
     later = pl.DataFrame({"x": [-5.0, 5.0], "cost": None, "flag": None, "n": None})
     filled = GapImputer().fit(X).transform(later.cast({"n": pl.Int8}))
-    assert (filled["cost"][0], filled["flag"].to_list()) == (0, [0, 1])
+    assert 0 <= filled["cost"][0] < 0.1
+    assert filled["flag"].to_list() == [0, 1]
     assert filled["n"].to_list() == [-128, 127]
 
 

@@ -21,7 +21,10 @@ FIXTURES = Path(__file__).with_name("fixtures")
 
 def answers(model, X):
     if isinstance(model, gapfit.GapImputer):
-        return model.transform(X)
+        table = model.transform(X)
+        if model.doubt_ is None:
+            return table
+        return table.with_columns(upper=model.interval(X)[1][:, 0])
     if isinstance(model, gapfit.PCA | gapfit.PLS):
         with warnings.catch_warnings(action="ignore", category=gapfit.GapfitWarning):
             table = model.fill(X) if model.model_.normal is None else model.repair(X)
@@ -35,7 +38,7 @@ def answers(model, X):
     if model.outlook_ is None:
         return table
     with warnings.catch_warnings(action="ignore", category=gapfit.GapfitWarning):
-        outage = (predict if is_classifier else model.predict_interval)(X, lost=["height", "tall"])
+        outage = (predict if is_classifier else model.predict_interval)(X, lost=X.columns[:4:3])
         return table.hstack(model.check(X)).with_columns(outage=outage[:, -1])
 
 
@@ -43,11 +46,14 @@ def models():
     """Between them, these hold every part that a file can."""
     rng = np.random.default_rng(0)
     X, y = people(rng, 150)
-    imputer = gapfit.GapImputer().fit(X)
+    imputer = gapfit.GapImputer("gaussian").fit(X)
     imputer.gap_markers_ = GapMarkers.of([-999], {"shirt": "NA"})
     yield "imputer", imputer, X
     wide = pl.DataFrame(hide(rng, correlated(rng, 12, 20)))
     yield "imputer-wide", gapfit.GapImputer().fit(wide), wide
+    yield "imputer-trees", gapfit.GapImputer("trees").fit(X[:30, :3]), X
+    walk = pl.DataFrame(hide(rng, np.cumsum(correlated(rng, 60, 3), axis=0)))
+    yield "imputer-ordered", gapfit.GapImputer("gaussian", ordered=True).fit(walk), walk
     yield "imputer-pls", gapfit.GapImputer("pls").fit(X), X
     sensors = pl.DataFrame(hide(rng, correlated(rng, 60, 8, rank=2), 0.1))
     yield "pca", gapfit.PCA().fit(sensors), sensors
@@ -57,6 +63,9 @@ def models():
     yield "pls", gapfit.PLS().fit(sensors[:, :6], sensors[:, 6:]), sensors
     yield "regressor-auto", gapfit.GapRegressor("additive").fit(X[:, :4], y), X
     yield "classifier-auto", gapfit.GapClassifier("linear").fit(X[:60], y[:60] > 0), X
+    prices = pl.DataFrame({"size": rng.uniform(1, 9, 200)})
+    price = prices["size"] * rng.uniform(0.5, 1.5, 200)
+    yield "regressor-spread", gapfit.GapRegressor("linear", "mean").fit(prices, price), prices
     yield "regressor-constant", gapfit.GapRegressor("linear", "mean").fit(X, 0 * y), X
     for strategy in sorted(STRATEGIES.keys() - {"native"}):
         yield f"regressor-{strategy}", gapfit.GapRegressor("linear", strategy).fit(X, y), X

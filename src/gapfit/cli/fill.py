@@ -1,11 +1,19 @@
 """gapfit fill."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from gapfit.cli.options import Json, Output, Reading
-from gapfit.cli.printing import say, say_json, say_table
-from gapfit.errors import GapfitError, counted, warn
+from gapfit.cli.fill_summary import describe, summarise
+from gapfit.cli.options import Column, Json, Output, Reading, check_columns, check_no_clash
+from gapfit.cli.printing import say_json, warned_already
+from gapfit.errors import GapfitError, check_level
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from gapfit.tables.reading import TableFile
+
+_MOST_DRAWS = 1000
 
 
 def fill(
@@ -15,11 +23,18 @@ def fill(
     output: Output,
     model: Path | None = None,
     save: Path | None = None,
-    method: Literal["auto", "gaussian", "pls"] | None = None,
+    method: Literal["auto", "gaussian", "trees", "pls"] | None = None,
+    time: Column = None,
+    group: Column = None,
+    ordered: bool = False,
+    unordered: bool = False,
+    level: float | None = None,
+    mask: Path | None = None,
+    draws: int | None = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
-    """Fill a table's gaps from the other values in each row.
+    """Fill a table's gaps from the other values in each row, and from neighbours in time.
 
     Parameters
     ----------
@@ -28,68 +43,132 @@ def fill(
     output
         The filled table to write. Its extension picks the format.
     model
-        Fill with a model from --save, gapfit pca or gapfit pls, and learn nothing from DATA.
+        Fill with a model from --save, gapfit pca or gapfit pls, and check that it still holds.
     save
         Also save the model, to fill later tables with.
     method
         How to estimate the gaps. The default is auto.
+    time
+        The column of dates or numbers that orders the rows. One that is in order is found unasked.
+    group
+        The column of units or batches. Nothing is carried from one to another.
+    ordered
+        Use the neighbouring rows, even with no time column or no clear gain.
+    unordered
+        Never use the neighbouring rows.
+    level
+        Add bounds that cover this share of the true values, such as 0.9.
+    mask
+        Also write a table that says which cells were filled.
+    draws
+        Write this many random completions, one below another, for multiple imputation.
     """
-    from gapfit.impute.imputer import GapImputer
-    from gapfit.latent.estimator import LatentEstimator
     from gapfit.store import archive
-    from gapfit.tables.frames import as_table, gap_mask
     from gapfit.tables.outputs import check_destination
     from gapfit.tables.writing import output_format, write_table
 
-    if model and method:
-        raise GapfitError("A saved model has its own method: give --model or --method, not both.")
-    inputs = [data, model] if model else [data]
-    check_destination(output, inputs)
-    output_format(output)
-    if save:
-        check_destination(save, [*inputs, output])
+    if model and (method or time or group or ordered or unordered):
+        raise GapfitError(
+            "A saved model has its own method and order: with --model, leave out --method, --time, "
+            "--group, --ordered and --unordered."
+        )
+    if (ordered and unordered) or (level is not None and draws is not None):
+        pair = "--ordered or --unordered" if ordered and unordered else "--level or --draws"
+        raise GapfitError(f"Give {pair}, not both.")
+    if draws is not None and not 1 <= draws <= _MOST_DRAWS:
+        raise GapfitError(f"--draws must be from 1 to {_MOST_DRAWS:,}, not {draws}.")
+    check_level(0.9 if level is None else level)
+    taken = [data, model] if model else [data]
+    for path in filter(None, (output, mask, save)):
+        check_destination(path, taken)
+        taken.append(path)
+    for path in filter(None, (output, mask)):
+        output_format(path)
 
-    imputer = archive.load(model) if model else None
-    if imputer is not None and not isinstance(imputer, GapImputer | LatentEstimator):
-        raise GapfitError(f"{model} predicts a target and fills nothing: use gapfit predict.")
+    imputer = _opened(model, draws) if model else None
     source = reading.read(data, imputer)
     if imputer is None:
-        imputer = GapImputer(method or "auto").fit(source.table)
+        check_columns([name for name in (time, group) if name], source.table.columns, data)
+        order = True if ordered else False if unordered else None
+        imputer = _fitted(source.table, method or "auto", order, time, group)
         imputer.gap_markers_ = reading.markers
+
     filled = imputer.fill(source.table)
-    write_table(filled, output, source, source.header)
+    was_filled = _was_filled(source.table, filled)
+    summary = summarise(imputer, source.table, was_filled, is_saved=model is not None)
+    result, matching, header = _result(imputer, source, filled, was_filled, level, draws)
+    write_table(result, output, matching, header)
+    if mask:
+        write_table(was_filled, mask, source.only([]), source.header)
     if save:
         archive.save(imputer, save)
-
-    before, after = gap_mask(as_table(source.table)), gap_mask(as_table(filled))
-    used = set(imputer.schema_.used_names)
-    known = [name in used for name in filled.columns]
-    if empty := int((before[:, known].all(axis=1) & ~after[:, known].all(axis=1)).sum()):
-        warn(f"With nothing to go on, {counted(empty, 'row')} got only the typical values.")
-    counts = zip(
-        filled.columns, before.sum(axis=0).tolist(), after.sum(axis=0).tolist(), strict=True
-    )
-    summary = {
-        "rows": len(filled),
-        "columns": [
-            {"column": name, "filled": gaps - left, "left": left}
-            for name, gaps, left in counts
-            if gaps
-        ],
-        "output": str(output),
-        "model": str(save) if save else None,
-    }
-    (say_json if json else _describe)(summary)
+    paths = {"output": output, "mask": mask, "model": save}
+    summary |= {"level": level, "draws": draws} | {k: p and str(p) for k, p in paths.items()}
+    (say_json if json else describe)(summary)
 
 
-def _describe(summary: dict[str, Any]) -> None:
-    columns = summary["columns"]
-    filled, left = (sum(column[key] for column in columns) for key in ("filled", "left"))
-    rest = f", and left {left:,}" if left else ""
-    say(f"Filled {counted(filled, 'gap')} in {counted(summary['rows'], 'row')}{rest}.")
-    if columns:
-        rows = ([c["column"], f"{c['filled']:,}", f"{c['left']:,}"] for c in columns)
-        say_table(["column", "filled", "left"], rows, alignment="<>>")
-    say(f"Wrote the table to {summary['output']}.")
-    if summary["model"]:
-        say(f"Saved the model to {summary['model']}.")
+def _opened(path: Path, draws: int | None) -> Any:
+    from gapfit.impute.imputer import GapImputer
+    from gapfit.latent.estimator import LatentEstimator
+    from gapfit.store.archive import load
+
+    model = load(path)
+    if not isinstance(model, GapImputer | LatentEstimator):
+        raise GapfitError(f"{path} predicts a target and fills nothing: use gapfit predict.")
+    if draws and not isinstance(model, GapImputer):
+        raise GapfitError(f"{path} makes no draws: use a model from gapfit fill --save, or none.")
+    return model
+
+
+def _fitted(
+    table: "pl.DataFrame", method: str, ordered: bool | None, time: str | None, group: str | None
+) -> Any:
+    from gapfit.impute.imputer import GapImputer
+    from gapfit.tables.times import time_column
+
+    if time is None and ordered is not False:
+        time = time_column(table, group)
+    if ordered is None:
+        return GapImputer(method, "auto" if time or group else False, time, group).fit(table)
+    return GapImputer(method, ordered, time, group).fit(table)
+
+
+def _was_filled(table: "pl.DataFrame", filled: "pl.DataFrame") -> "pl.DataFrame":
+    import polars as pl
+
+    from gapfit.tables.frames import as_table, gap_mask
+
+    cells = gap_mask(as_table(table)) & ~gap_mask(as_table(filled))
+    return pl.DataFrame(cells, table.columns, orient="row")
+
+
+def _result(
+    imputer: Any,
+    source: "TableFile",
+    filled: "pl.DataFrame",
+    was_filled: "pl.DataFrame",
+    level: float | None,
+    draws: int | None,
+) -> tuple["pl.DataFrame", "TableFile", list[str]]:
+    """The table to write, the source that it matches row for row, and its header."""
+    import numpy as np
+    import polars as pl
+
+    if draws:
+        check_no_clash(filled.columns, ["draw"])
+        with warned_already():
+            stacked = pl.concat(imputer.sample(source.table, draws), how="vertical_relaxed")
+        draw = pl.Series("draw", np.repeat(np.arange(1, draws + 1), len(filled)))
+        return stacked.insert_column(0, draw), source.repeated(draws), ["draw", *source.header]
+    bounds = []
+    if level is not None:
+        with warned_already():
+            sides = dict(
+                zip(("lower", "upper"), imputer.interval(source.table, level), strict=True)
+            )
+        numbers = {column.name for column in imputer.schema_.used if not column.levels}
+        for name in filled.columns:
+            if was_filled[name].any() and name in numbers:
+                bounds += [table[name].alias(f"{name}_{side}") for side, table in sides.items()]
+    check_no_clash(filled.columns, names := [column.name for column in bounds])
+    return filled.hstack(bounds), source, [*source.header, *names]

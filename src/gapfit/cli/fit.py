@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from gapfit.cli.options import Columns, Json, Output, Reading, Use, pick_inputs
+from gapfit.cli.options import Column, Columns, Json, Output, Reading, Use, pick_inputs
 from gapfit.cli.printing import (
     figure,
     progress_bar,
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from gapfit.predict.comparison import Comparison
     from gapfit.predict.estimators import GapPredictor
     from gapfit.predict.outages.preparation import Outlook
-
-Column = Annotated[str | None, Parameter(metavar="COL")]
 
 _WORST_SHOWN = 5
 _LEARNERS = {

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Json = Annotated[bool, Parameter(help="Print the summary as JSON, for programs.")]
+Column = Annotated[str | None, Parameter(metavar="COL")]
 Columns = Annotated[tuple[str, ...], Parameter(metavar="COL", show_default=False, json_list=False)]
 Use = Annotated[
     Columns, Parameter(help="A column to use, though it looks like a row number. May be repeated.")

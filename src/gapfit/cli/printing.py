@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from gapfit.errors import GapfitWarning
+
 
 def say(text: str = "") -> None:
     sys.stdout.write(_printable(text, sys.stdout.encoding) + "\n")
@@ -62,6 +64,13 @@ def set_aside_unwarned() -> Iterator[None]:
     """Hold back the warnings on what a fit sets aside, for a summary that says it."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Set aside")
+        yield
+
+
+@contextmanager
+def warned_already() -> Iterator[None]:
+    """Hold back the warnings of a second pass over the same table."""
+    with warnings.catch_warnings(action="ignore", category=GapfitWarning):
         yield
 
 

@@ -1,12 +1,14 @@
 """The Gaussian method, for encoded tables whose columns hold numbers or the codes of levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gapfit.numerics.arrays import Floats, Indices, Mask
-from gapfit.numerics.gaussian import Gaussian, draw, fit_gaussian
+from gapfit.numerics.chances import pick
+from gapfit.numerics.dense import DenseGaussian
+from gapfit.numerics.gaussian import Gaussian, draw, fit_gaussian, refit_gaussian
 from gapfit.numerics.scaling import Scaling
 
 _MOST_LEVELS = 64
@@ -62,11 +64,12 @@ class Layout:
     def chances(self, means: Floats, column: int) -> Floats:
         """The chance of each of a column's levels, roughly, from the variables' means."""
         own = np.flatnonzero(self.sources == column)
-        chances = np.zeros((len(means), self.codes[own].max() + 1))
+        chances = np.zeros((len(means), self.levels[column]))
         chances[:, self.codes[own]] = means[:, own]
         if self.codes[own[0]] != 0:
             chances[:, 0] = 1 - chances.sum(axis=1)
-        return np.maximum(chances, 1e-9)
+        chances = np.maximum(chances, 1e-9)
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
     def with_numbers(self, x: Floats, variables: Floats) -> Floats:
         """The table with its number columns taken from the variables."""
@@ -99,6 +102,36 @@ class TableGaussian:
         extrapolated[indicators] = np.abs(model.scaling.mean[indicators] - shares) > 0.05
         return cls(layout, model, extrapolated)
 
+    @property
+    def gaussian(self) -> "TableGaussian":
+        """Every method has a Gaussian beneath it. This one is its own."""
+        return self
+
+    def refit(self, x: Floats) -> "TableGaussian":
+        return replace(self, model=refit_gaussian(self.model, self.layout.spread(x)))
+
+    def loosened(self, rows: int) -> "TableGaussian":
+        """A start for refits to so many rows, with no more shrinkage than keeps them stable."""
+        if not isinstance(self.model, DenseGaussian):
+            return self
+        prior_rows = np.minimum(self.model.prior_rows, 2 * len(self.layout.codes) ** 2 / rows)
+        return replace(self, model=replace(self.model, prior_rows=prior_rows))
+
+    def methods(self) -> list[str]:
+        return ["gaussian"] * len(self.layout.levels)
+
+    def guide(self, x: Floats, estimates: Floats) -> Floats:
+        """The method's estimate of each number from the rest of its row, given the Gaussian's."""
+        return estimates
+
+    def simulate(self, count: int, rng: np.random.Generator) -> Floats:
+        """A random table."""
+        variables = self.model.scaling.mean + self.model.sample(count, rng)
+        x = self.layout.with_numbers(np.zeros((count, len(self.layout.levels))), variables)
+        for column in np.flatnonzero(self.layout.levels).tolist():
+            x[:, column] = pick(self.layout.chances(variables, column), rng.random((count, 1)))
+        return x
+
     def fill_numbers(self, x: Floats) -> Floats:
         """A copy of x with conditional means in the gaps of its number columns."""
         return self.layout.with_numbers(x, self.model.fill(self.layout.spread(x)))
@@ -112,14 +145,50 @@ class TableGaussian:
         variables = self.layout.spread(x)
         means = self.model.fill(variables)
         out = self.layout.with_numbers(x, means)
-        for column in np.flatnonzero(self.layout.levels):
-            own = np.flatnonzero(self.layout.sources == column)
-            gaps = np.flatnonzero(np.isnan(x[:, column]))
-            step = _COVARIANCE_CELLS // (len(own) + 64) ** 2
-            for start in range(0, len(gaps), step):
-                rows = gaps[start : start + step]
-                out[rows, column] = self._likeliest(variables[rows], means[rows][:, own], own)
+        for column in np.flatnonzero(self.layout.levels).tolist():
+            gaps = np.isnan(x[:, column])
+            out[gaps, column] = self._likeliest_of_many(variables[gaps], means[gaps], column)
         return out
+
+    def estimates(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each number's estimate from the rest of its row, and that estimate's expected error."""
+        variables, nothing = self.layout.spread(x), np.full(x.shape, np.nan)
+        (residuals, variances), scale = (
+            self.model.leave_one_out(variables),
+            self.model.scaling.scale,
+        )
+        means = self.model.fill(variables) - np.nan_to_num(residuals) * scale
+        with_numbers = self.layout.with_numbers
+        return with_numbers(nothing, means), with_numbers(nothing, np.sqrt(variances) * scale)
+
+    def sizes(self, x: Floats) -> Floats:
+        return self.estimates(x)[1]
+
+    def without(self, x: Floats, column: int) -> tuple[Floats, Floats]:
+        """With a column hidden: x's numbers filled, and its mean or its levels' chances."""
+        means = self.model.fill(self._hidden(x, column))
+        filled = self.layout.with_numbers(x, means)
+        is_levels = self.layout.levels[column]
+        return filled, self.layout.chances(means, column) if is_levels else filled[:, [column]]
+
+    def chances(self, x: Floats, column: int) -> Floats:
+        return self.without(x, column)[1]
+
+    def likeliest(self, x: Floats, column: int) -> Indices:
+        """The level that `fill` would give each row, were the column hidden."""
+        variables = self._hidden(x, column)
+        return self._likeliest_of_many(variables, self.model.fill(variables), column)
+
+    def _hidden(self, x: Floats, column: int) -> Floats:
+        return np.where(self.layout.sources == column, np.nan, self.layout.spread(x))
+
+    def _likeliest_of_many(self, variables: Floats, means: Floats, column: int) -> Indices:
+        own, codes = np.flatnonzero(self.layout.sources == column), np.empty(len(means), np.intp)
+        step = _COVARIANCE_CELLS // (len(own) + 64) ** 2
+        for start in range(0, len(means), step):
+            rows = slice(start, start + step)
+            codes[rows] = self._likeliest(variables[rows], means[rows][:, own], own)
+        return codes
 
     def slopes(self, lost: Indices) -> Floats:
         """For each lost number column, how much its fill leans on every column."""

@@ -1,50 +1,64 @@
 """GapImputer: tables in, filled tables out."""
 
 from functools import partial
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from gapfit.errors import GapfitError, listed
-from gapfit.impute.gaussian import TableGaussian
-from gapfit.impute.pls import TablePLS
+from gapfit.errors import GapfitError, check_level, nearest
+from gapfit.impute.clues import Scene
+from gapfit.impute.doubt import Doubt
+from gapfit.impute.draws import Census, Sampler
+from gapfit.impute.fitting import check_method, fit_method
+from gapfit.impute.sequence import Sequence
 from gapfit.latent.replaceability import Groups, Judge, measured_rsd, single_rsd
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.domains import Domains
+from gapfit.numerics.threads import one_blas_thread
+from gapfit.tables.cells import gaps_of
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import TableEstimator, seed_from
-from gapfit.tables.frames import as_table
-from gapfit.tables.results import table_of_records
+from gapfit.tables.frames import Table, as_table
+from gapfit.tables.results import result_library, table_of_columns, table_of_records
 from gapfit.tables.schema import Schema
-
-METHODS: dict[str, type[TableGaussian | TablePLS]] = {
-    "auto": TableGaussian,
-    "gaussian": TableGaussian,
-    "pls": TablePLS,
-}
 
 
 class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
-    """Fill each gap from the other values in its row.
+    """Fill each gap from the other values in its row and, if asked, from its neighbours in time.
 
-    Numbers get their conditional mean, and text and categories their likeliest level. Columns of
+    Numbers get their expected value, and text and categories their likeliest level. Columns of
     whole numbers stay whole, and columns that were never negative stay so. Ids, dates, free text
     and columns with no values are passed through, with a warning if they have gaps. A reading far
     outside all that fitting saw is kept, but not used to fill its row, with a warning.
 
     Parameters
     ----------
-    method : {"auto", "gaussian", "pls"}, default="auto"
+    method : {"auto", "gaussian", "trees", "pls"} or scikit-learn regressor, default="auto"
         ``"gaussian"`` fits one joint Gaussian by EM, with shrinkage chosen from the data.
-        ``"pls"`` replaces each number by a PLS regression on the other columns. ``"auto"`` is the
-        best method available, which is the Gaussian one.
+        ``"trees"`` adds boosted trees for each column, and ``"auto"`` adds them where they gain on
+        hidden cells. ``"pls"`` replaces each number by a PLS regression on the other columns. A
+        regressor is cloned for each column of numbers.
+    ordered : bool or "auto", default=False
+        Whether the rows are in time order, or have a `time`. A row's fills then depend on the rows
+        around it in the same call. ``"auto"`` uses the order if that wins on hidden cells.
+    time : column name or position, optional
+        Numbers or dates, at any spacing and in any order. Without it, rows are evenly spaced.
+    group : column name or position, optional
+        The unit or batch. Nothing is carried from one to another. Neither this column nor `time`
+        is filled, or used to fill a row.
     random_state : int or None, default=0
-        Picks the cells that are hidden to choose the shrinkage.
+        Picks the cells that are hidden, and seeds the draws.
 
     Attributes
     ----------
+    quality_ : DataFrame
+        For each ``column``, its ``method`` and its ``rsd`` on hidden cells: the error over that of
+        the mean or, for categories, of the commonest level.
+    ordered_ : bool
+        Whether the order of the rows is used.
     n_features_in_ : int
     feature_names_in_ : array of str
         Only after fitting on a frame.
@@ -61,8 +75,22 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
            [ 50., 122.]])
     """
 
-    def __init__(self, method: str = "auto", *, random_state: Any = 0) -> None:
+    doubt_: Doubt | None
+    census_: Census | None
+
+    def __init__(
+        self,
+        method: Any = "auto",
+        ordered: bool | Literal["auto"] = False,
+        time: str | int | None = None,
+        group: str | int | None = None,
+        *,
+        random_state: Any = 0,
+    ) -> None:
         self.method = method
+        self.ordered = ordered
+        self.time = time
+        self.group = group
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -72,42 +100,152 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn how the columns of X, an array or a frame, go together. y is ignored."""
-        if self.method not in METHODS:
-            raise GapfitError(f"There is no method {self.method!r}: choose {listed(METHODS)}.")
-        schema, x = Schema.learn(as_table(X, least_rows=1))
-        rng = np.random.default_rng(seed_from(self.random_state))
-        self.model_ = METHODS[self.method].fit(x, schema.level_counts, rng)
-        self.domains_ = Domains.of(x)
+        check_method(self.method)
+        if self.ordered not in (True, False, "auto"):
+            raise GapfitError(f"ordered must be True, False or 'auto', not {self.ordered!r}.")
+        table, seed = as_table(X, least_rows=1), seed_from(self.random_state)
+        roles = {self._named(table, role): f"the {role}" for role in ("time", "group")}
+        schema, x = Schema.learn(table, reserved=roles)
+        sequence = (
+            self._sequence(table, schema, [*range(len(table.names))]) if self.ordered else None
+        )
+        with one_blas_thread:
+            fitted = fit_method(self.method, x, schema, sequence, self.ordered == "auto", seed)
+        self.model_, self.time_model_, self.doubt_ = fitted.rows, fitted.time, fitted.doubt
+        self.domains_, self.census_ = Domains.of(x), Census.of(x)
+        self.tails_ = Bounds.of_skewed(x, among=~(fitted.doubt.rsd < 0.1) & (fitted.time is None))
         self.reach_ = Bounds.reach_of(x, among=schema.level_counts == 0)
-        self.schema_ = schema
+        self.library_, self.schema_ = result_library(table), schema
         return self
+
+    @property
+    def ordered_(self) -> bool:
+        return self.time_model_ is not None
+
+    @property
+    def quality_(self) -> Any:
+        names = self.schema_.used_names
+        methods = [name + " + time" * self.ordered_ for name in self.model_.methods()]
+        columns = {
+            "column": np.array(names, dtype=object),
+            "method": np.array(methods, dtype=object),
+            "rsd": self.doubt_.rsd if self.doubt_ else np.full(len(names), np.nan),
+        }
+        return table_of_columns(columns, self.library_)
 
     def transform(self, X: Any) -> Any:
         """Exactly the fitted columns, in fitted order, with their gaps filled."""
-        return self._filled(self._encode(X, as_fitted=True))
+        encoded = self._encode(X, as_fitted=True)
+        return encoded.with_fills(self._fills(encoded)[0])
 
     def fill(self, X: Any) -> Any:
         """X as it is laid out, extra columns included, with the fitted columns' gaps filled."""
-        return self._filled(self._encode(X))
+        encoded = self._encode(X)
+        return encoded.with_fills(self._fills(encoded)[0])
+
+    def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Lower and upper bounds on `fill`, each laid out like X.
+
+        They held for the share `level` of hidden cells in fitting. An observed cell is its own
+        bounds, and a missing category stays missing.
+        """
+        check_level(level)
+        encoded, (doubt, _) = self._encode(X), self._errors()
+        filled, sizes = self._fills(encoded, with_sizes=True)
+        below, above = doubt.reach(filled, sizes, level)
+        sides = self.domains_.narrowed(filled + below, filled + above)
+        lower, upper = (np.where(np.isnan(encoded.x), side, encoded.x) for side in sides)
+        return encoded.with_fills(lower), encoded.with_fills(upper)
+
+    def sample(self, X: Any, m: int = 20) -> list[Any]:
+        """M copies of X, laid out as by `fill`, each with other plausible values in its gaps.
+
+        They vary with what is not known of the model as well as with the noise, as `pool` needs.
+        X should hold every column of the analysis, its outcome included.
+        """
+        if not isinstance(m, Integral) or m < 1:
+            raise GapfitError(f"The number of draws must be a whole number from 1 on, not {m!r}.")
+        encoded, (doubt, census) = self._encode(X), self._errors()
+        filled, sizes = self._fills(encoded, with_sizes=True)
+        if not np.isnan(encoded.x).any():
+            return [encoded.with_fills(filled.copy()) for _ in range(m)]
+        order, time, tame = np.arange(len(filled)), {}, self.reach_.without_wild(encoded.x)
+        if self.time_model_ is not None:
+            scene, sequence = self._scene(encoded)
+            order, carried = sequence.order, self.time_model_.carried_levels(scene)
+            time = {"persistence": self.time_model_.persistence, "settled": carried}
+        parts = tame[order], filled[order], sizes[order]
+        sampler, tables = Sampler(self.model_, doubt, census, *parts, **time), []
+        with one_blas_thread:
+            for drawn in sampler.draws(m, np.random.default_rng(seed_from(self.random_state))):
+                table = np.where(np.isnan(encoded.x), drawn[np.argsort(order)], encoded.x)
+                self.domains_.confine(encoded.x, table)
+                tables.append(encoded.with_fills(table))
+        return tables
 
     def replaceability(self, X: Any, groups: Groups = None) -> Any:
-        """How well each number column of X can be estimated when it is lost.
+        """How well each number column of X can be estimated when it is lost in every row.
 
         X should be rows that fitting never saw. `PCA.replaceability` describes the table.
         """
         encoded = self._encode(X)
         x, numbers = encoded.x, self.schema_.level_counts == 0
-        together = partial(measured_rsd, lambda rows: self._estimate(rows)[0], x)
+        together = partial(measured_rsd, lambda rows: self._row_fills(rows)[0], x)
         judge = Judge(single_rsd(together, numbers), together, self.model_.slopes, numbers)
         return table_of_records(judge.verdicts(self.schema_.used_names, groups), encoded.library)
 
-    def _filled(self, encoded: Encoded) -> Any:
-        filled, wild = self._estimate(encoded.x)
+    def _fills(self, encoded: Encoded, with_sizes: bool = False) -> tuple[Floats, Floats]:
+        """The filled array and, if asked for, the size of error to expect in each cell."""
+        x, sizes = encoded.x, np.empty((0, 0))
+        if self.time_model_ is None:
+            filled, wild = self._row_fills(x)
+            sizes = self.model_.sizes(self.reach_.without_wild(x)) if with_sizes else sizes
+        else:
+            scene, sequence = self._scene(encoded)
+            filled, sizes = map(sequence.restored, self.time_model_.fill(scene))
+            self.domains_.confine(x, filled)
+            wild = np.sum(np.isnan(scene.tame) & ~np.isnan(scene.x), axis=0)
         encoded.warn_of_wild(wild)
         encoded.warn_of_unused_gaps()
-        return encoded.with_fills(filled)
+        return filled, sizes
 
-    def _estimate(self, x: Floats) -> tuple[Floats, Indices]:
+    def _row_fills(self, x: Floats) -> tuple[Floats, Indices]:
         filled, wild = self.reach_.fill_without_wild(self.model_.fill, x)
-        self.domains_.confine(x, filled)
+        self.domains_.within(self.tails_).confine(x, filled)
         return filled, wild
+
+    def _scene(self, encoded: Encoded) -> tuple[Scene, Sequence]:
+        assert self.time_model_ is not None
+        sequence = self._sequence(
+            encoded.table, self.schema_, encoded.positions, self.time_model_.step
+        )
+        x = encoded.x[sequence.order]
+        return Scene(x, self.reach_.without_wild(x), sequence.timeline, self.model_), sequence
+
+    def _sequence(
+        self, table: Table, schema: Schema, positions: list[int | None], step: float | None = None
+    ) -> Sequence:
+        cells = {}
+        for column, position in zip(schema.columns, positions, strict=True):
+            if column.set_aside in ("the time", "the group"):
+                own = None if position is None else table.cells(position)
+                if own is None or (len(table) and gaps_of(own).all()):
+                    raise GapfitError(
+                        f"The rows cannot be put in order, as {column.set_aside} column "
+                        f"{column.name!r} is absent or empty."
+                    )
+                cells[column.set_aside] = own
+        return Sequence.of(len(table), cells.get("the time"), cells.get("the group"), step)
+
+    def _named(self, table: Table, role: str) -> str | None:
+        column, names = getattr(self, role), table.names
+        if column is None or str(column) in names:
+            return None if column is None else str(column)
+        if isinstance(column, Integral) and 0 <= int(column) < len(names):
+            return names[column]
+        raise GapfitError(f"X has no {role} column {column!r}: {nearest(str(column), names)}")
+
+    def _errors(self) -> tuple[Doubt, Census]:
+        if self.doubt_ is None or self.census_ is None:
+            raise GapfitError("This imputer is from gapfit 0.1, which kept no errors: fit it anew.")
+        return self.doubt_, self.census_

@@ -7,13 +7,15 @@ from itertools import islice
 import numpy as np
 
 from gapfit.errors import GapfitError
-from gapfit.impute.gaussian import Layout, TableGaussian
+from gapfit.impute.gaussian import TableGaussian
+from gapfit.impute.held_out import HeldOut
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.gaussian import MOST_DENSE_COLUMNS
 from gapfit.numerics.moments import Moments, contiguous_folds
 from gapfit.numerics.scaling import Scaling
 
 _MOST_COMPONENTS = 30
+_MOST_TESTED = 400
 _LEAST_SINGULAR_VALUE = 0.2
 
 
@@ -26,15 +28,14 @@ class TablePLS:
     coefficients: Floats
 
     @classmethod
-    def fit(cls, x: Floats, levels: Indices, rng: np.random.Generator) -> "TablePLS":
+    def fit(cls, x: Floats, gaussian: TableGaussian) -> "TablePLS":
         """Choose each regression's number of components on held-out stretches of rows."""
         if len(x) < 3:
             raise GapfitError(f"The method 'pls' needs 3 rows, not {len(x)} sample(s): give more.")
-        if len(Layout.of(levels).codes) > MOST_DENSE_COLUMNS:
+        if len(gaussian.layout.codes) > MOST_DENSE_COLUMNS:
             raise GapfitError(
                 f"The method 'pls' takes up to {MOST_DENSE_COLUMNS} variables: use 'gaussian'."
             )
-        gaussian = TableGaussian.fit(x, levels, rng)
         variables, own = gaussian.layout.spread(x), gaussian.model.scaling
         errors = np.zeros((_MOST_COMPONENTS + 1, variables.shape[1]))
         for fold in contiguous_folds(variables, gaussian.model):
@@ -75,12 +76,38 @@ class TablePLS:
                 means[rows[:, None], lost] += steps * self.scaling.scale[lost]
         return layout.with_numbers(filled, means)
 
+    def guide(self, x: Floats, estimates: Floats) -> Floats:
+        z = self.scaling.standardise(self.gaussian.model.fill(self.gaussian.layout.spread(x)))
+        own = self.scaling.mean + self.scaling.scale * (z @ self.coefficients.T)
+        return self.gaussian.layout.with_numbers(estimates, own)
+
+    def sizes(self, x: Floats) -> Floats:
+        return self.gaussian.sizes(x)
+
+    def chances(self, x: Floats, column: int) -> Floats:
+        return self.gaussian.chances(x, column)
+
+    def methods(self) -> list[str]:
+        return ["gaussian" if count else "pls" for count in self.gaussian.layout.levels]
+
     def slopes(self, lost: Indices) -> Floats:
         """For each lost number column, how much its fill leans on every column."""
         if len(lost) > 1:
             return self.gaussian.slopes(lost)
         layout = self.gaussian.layout
         return layout.by_column(self.coefficients[layout.variables_of(lost)])
+
+
+def fit_pls(gaussian: TableGaussian, x: Floats, held_out: HeldOut) -> TablePLS:
+    """Fit to all the rows, and test a second fit on a fifth of them."""
+    model, places = TablePLS.fit(x, gaussian), np.arange(min(len(x) // 5, _MOST_TESTED))
+    if len(places):
+        rest = np.delete(x, held_out.rows[places], axis=0)
+        trial, rows = TablePLS.fit(rest, gaussian.refit(rest)), x[held_out.rows[places]]
+        for j in np.flatnonzero(gaussian.layout.levels == 0).tolist():
+            hidden = np.where(np.arange(x.shape[1]) == j, np.nan, rows)
+            held_out.overwrite(j, places, trial.fill(hidden)[:, j])
+    return model
 
 
 def _path(root: Floats) -> Iterator[Floats]:

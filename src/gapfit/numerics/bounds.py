@@ -38,6 +38,19 @@ class Bounds:
         least, most = np.fmin.reduce(x), np.fmax.reduce(x)
         return cls(np.fmax(least, -np.inf), np.fmin(most, np.inf))
 
+    @classmethod
+    def of_skewed(cls, x: Floats, among: Mask) -> "Bounds":
+        """The range of the skewed columns, in which a linear fill is apt to overshoot."""
+        z = Scaling.of(x[:: 1 + len(x) // 5000]).standardise(x[:: 1 + len(x) // 5000])
+        counts = np.maximum(np.sum(~np.isnan(z), axis=0), 1)
+        # Chance gives a normal column a skewness of about √(6/n).
+        skewed = among & (
+            np.abs(np.nansum(z * z * z, axis=0)) / counts > 0.5 + 3 * np.sqrt(6 / counts)
+        )
+        lower, upper = np.full((2, x.shape[1]), [[-np.inf], [np.inf]])
+        lower[skewed], upper[skewed] = np.fmin.reduce(x[:, skewed]), np.fmax.reduce(x[:, skewed])
+        return cls(lower, upper)
+
     def clip_fills(self, x: Floats, filled: Floats) -> Floats:
         return np.where(np.isnan(x), np.clip(filled, self.lower, self.upper), x)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapfit.numerics import kernels
 from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.threads import over_rows
 
 
@@ -25,6 +26,18 @@ class Domains:
         whole[whole] = ~(x[:, whole] % 1 > 0).any(axis=0)
         is_flag = whole & (least == 0) & (most == 1)
         return cls(np.where(least >= 0, 0.0, -np.inf), np.where(is_flag, 1.0, np.inf), whole)
+
+    def within(self, bounds: Bounds) -> "Domains":
+        return Domains(
+            np.fmax(self.lower, bounds.lower), np.fmin(self.upper, bounds.upper), self.whole
+        )
+
+    def narrowed(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """Intervals without the values that a column cannot take. They cover as often as before."""
+        lower, upper = np.maximum(lower, self.lower), np.minimum(upper, self.upper)
+        return np.where(self.whole, np.ceil(lower), lower), np.where(
+            self.whole, np.floor(upper), upper
+        )
 
     def confine(self, x: Floats, filled: Floats) -> None:
         """Bring the fills of x's gaps into their domains, in place."""

@@ -1,6 +1,5 @@
 """The target, and the other values that come one to a row: weights, groups and times."""
 
-from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 import narwhals as nw
@@ -13,6 +12,7 @@ from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.tables.cells import Cells, Labels, as_level, cells_of, gaps_of, labels_of, spelling
 from gapfit.tables.frames import plain_array
 from gapfit.tables.schema import LARGEST
+from gapfit.tables.times import seconds_of
 
 Task: TypeAlias = Literal["classification", "regression"]
 
@@ -110,25 +110,7 @@ def group_codes(column: Any) -> Indices:
 
 def time_ranks(column: Any) -> Indices:
     """Each row's place in time. Rows at one time share a rank."""
-    labels = _complete_labels(column, "time")
-    moments = [_moment(value) for value in labels.values]
-    try:
-        ranks = np.unique(np.array(moments, dtype=object), return_inverse=True)[1]
-    except TypeError as error:
-        raise GapfitError(f"The times cannot be put in order: {error}.") from None
-    return ranks[labels.codes]
-
-
-def _moment(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    try:
-        return datetime.fromisoformat(value)
-    except ValueError:
-        # Sorted as text, 10/03/2004 would come before 11/01/2003.
-        raise GapfitError(
-            f"The time {value!r} cannot be put in order: give numbers, or dates like 2024-03-31."
-        ) from None
+    return np.unique(seconds_of(_complete_labels(column, "time")), return_inverse=True)[1]
 
 
 def _complete_labels(column: Any, what: str) -> Labels:

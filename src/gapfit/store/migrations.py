@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gapfit.impute.imputer import GapImputer
+from gapfit.numerics.bounds import Bounds
 from gapfit.predict.estimators import GapPredictor
 from gapfit.predict.outages.familiarity import Familiarity, gap_codes
 from gapfit.predict.outages.survivor import Survivor
@@ -17,4 +19,9 @@ def migrated(model: Any, version: int) -> Any:
         shares = np.where(had_gaps, np.nan, 0.0)
         familiarity = Familiarity(gap_codes(model.schema_), shares, had_gaps)
         model.model_, model.outlook_ = Survivor(vars(model)["model_"], familiarity), None
+    if version < 2 and isinstance(model, GapImputer):
+        # Nor does it hold an imputer's errors, or the ranges of skewed columns.
+        endless = np.full(len(model.schema_.used), np.inf)
+        model.tails_, model.library_ = Bounds(-endless, endless), "polars"
+        model.time_model_ = model.doubt_ = model.census_ = None
     return model

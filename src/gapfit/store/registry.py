@@ -4,8 +4,12 @@ These names, the parts' fields and the estimators' attributes are the file forma
 of them needs a new format version and a migration.
 """
 
+from gapfit.impute.doubt import Doubt
+from gapfit.impute.draws import Census
 from gapfit.impute.gaussian import Layout, TableGaussian
 from gapfit.impute.imputer import GapImputer
+from gapfit.impute.learned import ColumnModel, Inputs, TableLearned
+from gapfit.impute.ordered import Blend, TimeModel
 from gapfit.impute.pls import TablePLS
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel, Normal
@@ -20,6 +24,7 @@ from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.domains import Domains
 from gapfit.numerics.lowrank import LowRankGaussian
+from gapfit.numerics.misses import Quantiles, Spread
 from gapfit.numerics.plane import Plane
 from gapfit.numerics.scaling import Scaling
 from gapfit.predict.comparison import Comparison, Score
@@ -28,7 +33,7 @@ from gapfit.predict.outages.completion import Completer
 from gapfit.predict.outages.experts import Expert, Misses
 from gapfit.predict.outages.familiarity import Familiarity
 from gapfit.predict.outages.gauges import Gauge
-from gapfit.predict.outages.intervals import Intervals, Spread
+from gapfit.predict.outages.intervals import Intervals
 from gapfit.predict.outages.preparation import Outlook
 from gapfit.predict.outages.rehearsal import Outage
 from gapfit.predict.outages.survivor import Defences, Fallback, Survivor
@@ -56,22 +61,27 @@ ESTIMATORS: dict[str, type] = {
 PARTS: dict[str, type] = {
     "additive": AdditiveModel,
     "average": Average,
+    "blend": Blend,
     "bounds": Bounds,
     "by_pattern": ByPattern,
     "calibration": Calibration,
+    "census": Census,
     "column": Column,
+    "column_model": ColumnModel,
     "comparison": Comparison,
     "completer": Completer,
     "constant": Constant,
     "defences": Defences,
     "dense_gaussian": DenseGaussian,
     "domains": Domains,
+    "doubt": Doubt,
     "expert": Expert,
     "fallback": Fallback,
     "familiarity": Familiarity,
     "gap_markers": GapMarkers,
     "gauge": Gauge,
     "ingredient": Ingredient,
+    "inputs": Inputs,
     "intervals": Intervals,
     "latent": LatentModel,
     "layout": Layout,
@@ -88,6 +98,7 @@ PARTS: dict[str, type] = {
     "outage": Outage,
     "outlook": Outlook,
     "plane": Plane,
+    "quantiles": Quantiles,
     "ramps": Ramps,
     "response": Response,
     "scaling": Scaling,
@@ -97,8 +108,10 @@ PARTS: dict[str, type] = {
     "spread": Spread,
     "survivor": Survivor,
     "table_gaussian": TableGaussian,
+    "table_learned": TableLearned,
     "table_pls": TablePLS,
     "tempering": Tempering,
+    "time_model": TimeModel,
     "toll": Toll,
     "trees": TreeModel,
 }

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -34,6 +34,10 @@ class TableFile:
             names,
             self.dialect,
         )
+
+    def repeated(self, times: int) -> "TableFile":
+        table, cells = (pl.concat([frame] * times) for frame in (self.table, self.cells))
+        return replace(self, table=table, cells=cells)
 
 
 def read_table(

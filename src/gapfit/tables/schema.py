@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and how later tables are matched to them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -30,15 +30,28 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, table: Table, rows: Indices | None = None, only_numbers: bool = False
+        cls,
+        table: Table,
+        rows: Indices | None = None,
+        only_numbers: bool = False,
+        reserved: Mapping[str | None, str] | None = None,
     ) -> tuple["Schema", Floats]:
-        """Describe a training table, or some of its rows, and encode them."""
+        """Describe a training table, or some of its rows, and encode them.
+
+        `reserved` gives the reasons for setting aside columns that have another job.
+        """
+        reserved = reserved or {}
         if rows is not None and len(rows) < len(table):
             # A units row has no target, yet it has turned whole columns of numbers into text.
             for j, name in enumerate(table.names):
                 refuse_numbers_as_text(name, table.cells(j))
             table = table.take(rows)
-        columns = tuple(describe(name, table.cells(j)) for j, name in enumerate(table.names))
+        columns = tuple(
+            Column(name, set_aside=reserved[name])
+            if name in reserved
+            else describe(name, table.cells(j))
+            for j, name in enumerate(table.names)
+        )
         if only_numbers:
             columns = tuple(
                 Column(c.name, set_aside="not numbers") if c.levels else c for c in columns

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gapfit.errors import GapfitError, counted, listed, warn
+from gapfit.errors import GapfitError, check_level, counted, listed, warn
 from gapfit.numerics.arrays import Floats, Mask
 from gapfit.numerics.patterns import distinct_rows
 from gapfit.numerics.threads import in_threads
@@ -87,8 +87,7 @@ class Arrival:
         return np.concatenate(in_threads(block, starts) if self.threaded else [*map(block, starts)])
 
     def bounds(self, level: float) -> Floats:
-        if not 0 < level < 1:
-            raise GapfitError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
+        check_level(level)
         if self.outlook is None or self.outlook.intervals is None:
             raise GapfitError(
                 "This model has no intervals, since too few rows could be held out or its file "

@@ -14,7 +14,8 @@ from scipy.stats import qmc
 from gapfit.impute.gaussian import TableGaussian
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds
-from gapfit.predict.outages.experts import Expert, pick
+from gapfit.numerics.chances import pick
+from gapfit.predict.outages.experts import Expert
 from gapfit.predict.outages.familiarity import Familiarity
 from gapfit.predict.training import Training
 

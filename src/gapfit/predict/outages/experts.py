@@ -8,7 +8,8 @@ from gapfit.impute.gaussian import TableGaussian
 from gapfit.learners.base import Model
 from gapfit.learners.examples import Examples
 from gapfit.learners.quick import QuickTrees
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.arrays import Floats
+from gapfit.numerics.chances import pick
 from gapfit.predict.training import Training
 
 FEWEST_ROWS = 100
@@ -79,18 +80,11 @@ class Expert:
         return values
 
 
-def pick(chances: Floats, lots: Floats | float) -> Indices:
-    """For each row of chances, the level that a uniform number falls on."""
-    totals = np.cumsum(chances, axis=1)
-    return np.asarray(np.sum(totals[:, :-1] < lots * totals[:, -1:], axis=1))
-
-
 def _inputs(x: Floats, column: int, gaussian: TableGaussian) -> Floats:
     """The rows without this column. A number gives way to the Gaussian's estimate of it."""
     inputs = x.copy()
-    inputs[:, column] = np.nan
-    if not gaussian.layout.levels[column]:
-        inputs[:, column] = gaussian.fill_numbers(inputs)[:, column]
+    is_levels = gaussian.layout.levels[column]
+    inputs[:, column] = np.nan if is_levels else gaussian.without(x, column)[1][:, 0]
     return inputs
 
 

@@ -7,9 +7,9 @@ times a quantile of the scores, taken within a band of rows that have lost about
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import kruskal
 
 from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.misses import Spread
 from gapfit.predict.outages.gauges import Gauge
 from gapfit.predict.outages.survivor import at_stake
 from gapfit.predict.outages.trials import Trials
@@ -17,33 +17,6 @@ from gapfit.predict.outages.trials import Trials
 _LEVELS = np.r_[0:90:2, 90:98, 98:99.9:0.2, 99.9, 100] / 100
 _PARTS = 3
 _MOST_BANDS, _TRIALS_PER_BAND = 5, 1000
-_SPREAD_BINS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """How the size of the error goes with the prediction, as prices' errors go with the price."""
-
-    knots: Floats
-    factors: Floats
-    usual_size: float
-
-    @classmethod
-    def of(cls, predicted: Floats, errors: Floats, sizes: Floats) -> "Spread":
-        """It is flat, unless the evidence is strong."""
-        scores, usual_size = errors / sizes, float(sizes.mean())
-        bins = np.array_split(np.argsort(predicted, kind="stable"), _SPREAD_BINS)
-        knots = np.array([predicted[rows].mean() for rows in bins if len(rows) >= 30])
-        can_tell = len(np.unique(knots)) == _SPREAD_BINS and np.ptp(scores) > 0
-        if not (can_tell and kruskal(*(scores[rows] for rows in bins)).pvalue < 1e-4):
-            return cls(np.zeros(1), np.ones(1), usual_size)
-        means = np.array([scores[rows].mean() for rows in bins]) / scores.mean()
-        return cls(knots, 0.9 * means + 0.1, usual_size)
-
-    def at(self, predicted: Floats, sizes: Floats) -> Floats:
-        """It fades as errors grow beyond their usual size, for the prediction then says less."""
-        factors = np.interp(predicted, self.knots, self.factors)
-        return np.asarray(factors ** np.minimum(self.usual_size / sizes, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +29,7 @@ class Intervals:
 
     size: Gauge
     least_size: float
-    spread: Spread
+    spread: Spread | None
     usual_stakes: float
     edges: Floats
     quantiles: Floats
@@ -80,7 +53,7 @@ class Intervals:
             sizes[own] = gauge(~own).read(trials.gaps[own], trials.unknown[own])
         sizes = np.maximum(sizes, least)
         spread = Spread.of(predicted[intact], tamed[intact], sizes[intact])
-        scores = errors / (sizes * spread.at(predicted, sizes))
+        scores = errors / (spread.applied(predicted, sizes) if spread else sizes)
 
         usual_stakes = float(np.quantile(at_stake(trials.gaps[intact], stakes), 0.99))
         others = np.flatnonzero(~_is_usual(trials.gaps, trials.unknown, stakes, usual_stakes))
@@ -120,7 +93,9 @@ class Intervals:
         # No band starts narrower than the one before it ends.
         ends = np.maximum.accumulate(scores[:-1] * np.r_[complete, self.edges])
         widths = np.maximum(scores[bands] * sizes, np.r_[0, ends][bands])
-        return np.asarray(widths * self.spread.at(predicted, sizes))
+        return np.asarray(
+            widths / sizes * self.spread.applied(predicted, sizes) if self.spread else widths
+        )
 
 
 def _is_usual(gaps: Mask, unknown: Mask, stakes: Floats, usual_stakes: float) -> Mask:

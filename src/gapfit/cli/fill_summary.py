@@ -1,0 +1,120 @@
+"""What gapfit fill says of its work."""
+
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+from gapfit.cli.printing import say, say_table
+from gapfit.errors import counted, listed, warn
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_NO_BETTER = 0.95
+
+
+def summarise(
+    model: Any, table: "pl.DataFrame", was_filled: "pl.DataFrame", is_saved: bool
+) -> dict[str, Any]:
+    """A saved model's RSD is measured on this table. A new one's comes from its fit."""
+    from gapfit.impute.audit import audit
+    from gapfit.impute.imputer import GapImputer
+    from gapfit.tables.frames import as_table, gap_mask
+
+    is_imputer = isinstance(model, GapImputer)
+    ordered, names = is_imputer and model.ordered_, model.schema_.used_names
+    methods = dict.fromkeys(names, type(model).__name__.lower())
+    rsd: dict[str, float] = {}
+    if is_imputer:
+        methods, rsd = (dict(zip(names, model.quality_[k], strict=True)) for k in ("method", "rsd"))
+    coverage: dict[str, float] = {}
+    drifted: tuple[str, ...] = ()
+    if is_saved:
+        has_intervals = getattr(model, "doubt_" if is_imputer else "calibration_", None) is not None
+        found = audit(model, table, has_intervals, ordered)
+        rsd, coverage, drifted = dict(found.rsd), dict(found.coverage), found.drifted
+    if drifted:
+        warn(
+            f"The data has drifted from the model in {listed(drifted)}: 90% intervals cover as "
+            f"little as {coverage[drifted[0]]:.0%} of this file's own cells. Fill without "
+            "--model, to fit anew."
+        )
+
+    gaps, known = gap_mask(as_table(table)), [name in methods for name in table.columns]
+    empty = int((gaps[:, known].all(axis=1) & was_filled.to_numpy().any(axis=1)).sum())
+    if empty and not ordered:
+        warn(f"With nothing to go on, {counted(empty, 'row')} got only the typical values.")
+    columns = [
+        {
+            "column": name,
+            "filled": (filled := int(was_filled[name].sum())),
+            "left": count - filled,
+            "method": methods.get(name) if filled else None,
+            "rsd": _or_none(rsd.get(name)),
+            "coverage": _or_none(coverage.get(name)),
+        }
+        for name, count in zip(table.columns, gaps.sum(axis=0).tolist(), strict=True)
+        if count
+    ]
+    return {
+        "rows": len(table),
+        "ordered": ordered,
+        "time": model.time if is_imputer else None,
+        "group": model.group if is_imputer else None,
+        "columns": columns,
+        "no_better_than_the_mean": [
+            c["column"] for c in columns if c["filled"] and (c["rsd"] or 0) >= _NO_BETTER
+        ],
+        "drifted": list(drifted),
+    }
+
+
+def describe(summary: dict[str, Any]) -> None:
+    columns = summary["columns"]
+    filled, left = (sum(column[key] for column in columns) for key in ("filled", "left"))
+    rest = f", and left {left:,}" if left else ""
+    say(f"Filled {counted(filled, 'gap')} in {counted(summary['rows'], 'row')}{rest}.")
+    order = f"the order of {summary['time']!r}" if summary["time"] else "the order of the rows"
+    if summary["ordered"]:
+        within = f", within each {summary['group']!r}" if summary["group"] else ""
+        say(f"Used the neighbours in time as well, by {order}{within}.")
+    elif summary["time"] or summary["group"]:
+        say(f"Filled each row by itself, and not by {order}.")
+    if columns:
+        _show(columns)
+    if weak := summary["no_better_than_the_mean"]:
+        say(f"No better than the column's mean or commonest value: {listed(weak, 20)}.")
+    what = counted(summary["draws"], "completion") if summary["draws"] else "the table"
+    bounds = f", with {100 * summary['level']:g}% bounds," if summary["level"] else ""
+    say(f"Wrote {what}{bounds} to {summary['output']}.")
+    if summary["mask"]:
+        say(f"Wrote which cells were filled to {summary['mask']}.")
+    if summary["model"]:
+        say(f"Saved the model to {summary['model']}.")
+
+
+def _show(columns: list[dict[str, Any]]) -> None:
+    shapes = {
+        "column": "",
+        "filled": ",",
+        "left": ",",
+        "method": "",
+        "rsd": ".2f",
+        "coverage": ".0%",
+    }
+    keys = [
+        k
+        for k in shapes
+        if k in ("column", "filled") or any(c[k] not in (None, 0) for c in columns)
+    ]
+    titles = {"rsd": "RSD", "coverage": "90% intervals cover"}
+    say_table(
+        [titles.get(key, key) for key in keys],
+        (["-" if c[key] is None else format(c[key], shapes[key]) for key in keys] for c in columns),
+        alignment="".join(">" if shapes[key] else "<" for key in keys),
+    )
+    if "rsd" in keys:
+        say("RSD is the error on hidden cells over that of the mean: 0 is exact, and 1 no better.")
+
+
+def _or_none(value: float | None) -> float | None:
+    return None if value is None or isnan(value) else value

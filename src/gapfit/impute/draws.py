@@ -1,0 +1,120 @@
+"""Random completions of a table, for multiple imputation.
+
+A draw is the fill, plus a shift for what is not known of the model, plus noise. The shift is how
+the Gaussian's fill moves when it is refitted to a bootstrap sample. The noise has the Gaussian's
+correlations within a row, and the size and shape of each column's held-out errors.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter
+
+from gapfit.impute.clues import RowModel
+from gapfit.impute.doubt import Doubt
+from gapfit.impute.gaussian import TableGaussian
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.chances import pick
+
+_MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """How many `rows` fitting saw, and how many values in each column."""
+
+    rows: int
+    observed: Indices
+
+    @classmethod
+    def of(cls, x: Floats) -> "Census":
+        return cls(len(x), np.sum(~np.isnan(x), axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Draws around the `filled` values of x, whose errors have the expected `sizes`.
+
+    With `persistence`, rows are in time order and an error lasts into the next row. `settled` then
+    holds the levels that were carried over from neighbours, and NaN elsewhere.
+    """
+
+    rows: RowModel
+    doubt: Doubt
+    census: Census
+    x: Floats
+    filled: Floats
+    sizes: Floats
+    persistence: Floats | None = None
+    settled: Floats | None = None
+
+    def draws(self, count: int, rng: np.random.Generator) -> Iterator[Floats]:
+        x, gaussian = self.x, self.rows.gaussian
+        reference, is_own = self._reference(rng)
+        share, own_sizes = np.sqrt(len(reference) / self.census.rows), _positive(gaussian.sizes(x))
+        centre = gaussian.loosened(len(reference)).refit(reference)
+        means, sizes = centre.estimates(x)
+        # Shrinkage is good for a single fill, but would weaken the links that an analysis measures.
+        unshrunk = means - gaussian.refit(reference).estimates(x)[0] if is_own else 0
+        columns = np.flatnonzero(np.isnan(x).any(axis=0) & (gaussian.layout.levels > 0)).tolist()
+        # Neighbours in time leave the row model less to say, and so less to be wrong about.
+        say = 1 if self.persistence is None else np.minimum(self.sizes / own_sizes / 1.645, 1)
+        for _ in range(count):
+            other = centre.refit(reference[rng.integers(len(reference), size=len(reference))])
+            other_means, other_sizes = other.estimates(x)
+            stretch = (_positive(other_sizes) / _positive(sizes)) ** share
+            noise = self.doubt.noise(self.filled, self.sizes, self._normal_scores(own_sizes, rng))
+            shifted = (
+                self.filled + say * (unshrunk + share * (other_means - means)) + stretch * noise
+            )
+            drawn = np.where(np.isnan(x) & ~np.isnan(shifted), shifted, x)
+            for column in columns:
+                self._draw_levels(drawn, column, (centre, other, share), rng)
+            yield drawn
+
+    def _reference(self, rng: np.random.Generator) -> tuple[Floats, bool]:
+        """Rows to bootstrap, and whether they are the table's own.
+
+        The table itself serves if it is like training's. Otherwise one is simulated, since no
+        training row is kept.
+        """
+        census, own, gaussian = self.census, Census.of(self.x), self.rows.gaussian
+        if (2 * own.observed >= census.observed).all():
+            return self.x[rng.permutation(own.rows)[:_MOST_ROWS]], True
+        rows = gaussian.simulate(min(census.rows, _MOST_ROWS), rng)
+        rows[rng.random(rows.shape) > census.observed / census.rows] = np.nan
+        return rows, False
+
+    def _normal_scores(self, sizes: Floats, rng: np.random.Generator) -> Floats:
+        x, gaussian = self.x, self.rows.gaussian
+        drawn = gaussian.draw_numbers(x, gaussian.model.sample(len(x), rng))
+        scores = np.nan_to_num((drawn - gaussian.fill_numbers(x)) / sizes)
+        if self.persistence is not None:
+            scores = np.where(np.isnan(x), scores, rng.standard_normal(x.shape))
+            for series, kept in zip(scores.T, self.persistence, strict=True):
+                start = [kept * rng.standard_normal()]
+                series[:] = lfilter([np.sqrt(1 - kept**2)], [1, -kept], series, zi=start)[0]
+        return scores
+
+    def _draw_levels(
+        self,
+        drawn: Floats,
+        column: int,
+        bootstrap: tuple[TableGaussian, TableGaussian, float],
+        rng: np.random.Generator,
+    ) -> None:
+        """Each column is drawn given those drawn before it, so that a row's draws go together."""
+        (centre, other, share), cells = bootstrap, np.isnan(self.x[:, column])
+        shift = other.chances(drawn[cells], column) - centre.chances(drawn[cells], column)
+        chances = np.maximum(self.rows.chances(drawn[cells], column) + share * shift, 1e-12)
+        drawn[cells, column] = pick(chances, rng.random((len(chances), 1)))
+        if self.settled is not None:
+            # A carried level is as often wrong as it was on hidden cells.
+            is_kept = rng.random(len(drawn)) > np.nan_to_num(self.doubt.rsd[column])
+            is_kept &= ~np.isnan(self.settled[:, column])
+            drawn[is_kept, column] = self.settled[is_kept, column]
+
+
+def _positive(sizes: Floats) -> Floats:
+    return np.where(sizes > 0, sizes, 1.0)

@@ -1,0 +1,139 @@
+"""From a method's name to its fitted models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from gapfit.errors import GapfitError, listed
+from gapfit.impute.clues import RowModel
+from gapfit.impute.doubt import Doubt, relative_errors
+from gapfit.impute.gaussian import TableGaussian
+from gapfit.impute.held_out import HeldOut
+from gapfit.impute.ordered import TimeModel
+from gapfit.impute.pls import TablePLS, fit_pls
+from gapfit.impute.regressor import fit_regressors, refit_regressors
+from gapfit.impute.sequence import Sequence
+from gapfit.impute.time_trials import Timed, TimeTrials
+from gapfit.impute.trees import fit_trees, refit_trees
+from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.dense import DenseGaussian
+from gapfit.tables.schema import Schema
+
+METHODS = ("auto", "gaussian", "trees", "pls")
+
+_FEWEST_TRIED, _MOST_TRIED, _MOST_TRIED_IN_TIME = 32, 200, 12
+_TIME_WINS = 0.92
+_TIME_DOMINATES = 0.6
+_FEWEST_ROWS_IN_ORDER = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The model of a row, that of rows in time if there is one, and the errors of the two."""
+
+    rows: RowModel
+    time: TimeModel | None
+    doubt: Doubt
+
+
+def check_method(method: Any) -> None:
+    is_estimator = hasattr(method, "__sklearn_tags__") and not isinstance(method, type)
+    if not (
+        is_regressor(method) if is_estimator else isinstance(method, str) and method in METHODS
+    ):
+        raise GapfitError(
+            f"There is no method {method!r}: choose {listed(METHODS)}, or a scikit-learn regressor."
+        )
+
+
+def fit_method(
+    method: Any,
+    x: Floats,
+    schema: Schema,
+    sequence: Sequence | None,
+    only_if_it_wins: bool,
+    seed: int,
+) -> Fitted:
+    """Given a `sequence`, use the order of the rows: always, or only if it wins on hidden cells."""
+    rng, gaps = np.random.default_rng(seed), np.isnan(x).sum(axis=0)
+    gaussian = TableGaussian.fit(x, schema.level_counts, rng)
+    if sequence is not None and len(x) >= _FEWEST_ROWS_IN_ORDER:
+        trials = TimeTrials.of(x, sequence, gaussian, seed)
+        timed = trials.fit()
+        if not only_if_it_wins or _time_wins(timed, gaps):
+            held_out = HeldOut.of(gaussian, x, rng, sequence.order)
+            rows, refit = _fit_rows(
+                method, gaussian, x, schema, held_out, _trees_in_time(timed, gaps), seed
+            )
+            timed = timed if rows is gaussian else trials.with_rows(refit).fit()
+            return Fitted(rows, timed.model, timed.doubt)
+    elif sequence is not None and not only_if_it_wins:
+        raise GapfitError(
+            f"Learning from the order of rows takes {_FEWEST_ROWS_IN_ORDER} of them, not "
+            f"{len(x)} sample(s): give more."
+        )
+    held_out = HeldOut.of(gaussian, x, rng)
+    rows, _ = _fit_rows(method, gaussian, x, schema, held_out, _trees_in_rows(gaps), seed)
+    truth = x[held_out.rows]
+    rsd = relative_errors(truth, held_out.estimates, x, schema.level_counts)
+    return Fitted(rows, None, Doubt.of(truth, held_out.estimates, held_out.sizes, rsd))
+
+
+@dataclass(frozen=True, eq=False)
+class _TreeBudget:
+    """The columns that `auto` tries trees on, and the share of the squared error they must save."""
+
+    columns: Indices
+    least_gain: float
+
+
+def _trees_in_rows(gaps: Indices) -> _TreeBudget:
+    """The columns with gaps, and some without, in case later tables have others."""
+    count = np.clip(np.count_nonzero(gaps) or len(gaps), _FEWEST_TRIED, _MOST_TRIED)
+    return _TreeBudget(np.argsort(-gaps, kind="stable")[:count], least_gain=0.01)
+
+
+def _trees_in_time(timed: Timed, gaps: Indices) -> _TreeBudget:
+    """Every trial grows the trees again, so they go only where time leaves them much to gain."""
+    need = (
+        np.nan_to_num(timed.doubt.rsd * (timed.doubt.rsd > _TIME_DOMINATES * timed.rsd_alone))
+        * gaps
+    )
+    neediest = np.argsort(-need, kind="stable")[:_MOST_TRIED_IN_TIME]
+    return _TreeBudget(neediest[need[neediest] > 0], least_gain=0.25)
+
+
+def _fit_rows(
+    method: Any,
+    gaussian: TableGaussian,
+    x: Floats,
+    schema: Schema,
+    held_out: HeldOut,
+    budget: _TreeBudget,
+    seed: int,
+) -> tuple[RowModel, Callable[[TableGaussian, Floats], RowModel]]:
+    """The row model, and how to fit it again to a Gaussian and the cells that a trial leaves."""
+    if not isinstance(method, str):
+        own = fit_regressors(method, gaussian, x, held_out, schema.used_names, seed)
+        return own, lambda g, left: refit_regressors(method, own, g, left, seed)
+    if method == "pls":
+        return fit_pls(gaussian, x, held_out), lambda g, left: TablePLS.fit(left, g)
+    trees = None
+    if method == "trees":
+        trees = fit_trees(gaussian, x, held_out, np.arange(x.shape[1]), None, seed)
+    elif method == "auto" and isinstance(gaussian.model, DenseGaussian):
+        trees = fit_trees(gaussian, x, held_out, np.sort(budget.columns), budget.least_gain, seed)
+    if trees is not None and trees.models:
+        return trees, lambda g, left: refit_trees(trees, g, left, seed)
+    return gaussian, lambda g, _: g
+
+
+def _time_wins(timed: Timed, gaps: Indices) -> bool:
+    """Whether the order of the rows cuts the error of the table's own gaps, or else of any."""
+    weight = gaps if gaps[timed.rsd_alone >= 0].any() else 1
+    return bool(
+        np.nansum(weight * timed.doubt.rsd) < _TIME_WINS * np.nansum(weight * timed.rsd_alone)
+    )

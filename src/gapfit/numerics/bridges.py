@@ -1,0 +1,117 @@
+"""Rows in time, and bridges across a series' gaps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapfit.numerics.arrays import Floats, Indices, Mask
+
+_WINDOWS = (1, 4, 16)
+KINDS_OF_BRIDGE = len(_WINDOWS) + 2
+_USUAL_LENGTHS = (1, 1, 1, 2, 4, 8, 16, 32, 64, 100)
+_LEAST_DISTANCE = 0.25  # Rows may share a time.
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The `times` of rows in order, in usual steps. No bridge joins two of the `runs`."""
+
+    times: Floats
+    runs: Indices
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def take(self, rows: Indices) -> "Timeline":
+        """Some of the rows, in order. A run ends wherever rows are skipped."""
+        breaks = (np.diff(rows, prepend=0) > 1) | (np.diff(self.runs[rows], prepend=0) != 0)
+        return Timeline(self.times[rows], np.cumsum(breaks))
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """Where some cells of one series lie among its `known` cells.
+
+    `after` is each cell's place in `known`. Its run has `before_count` known cells before it, and
+    `after_count` after it. `share` is how far along the gap it lies. `distance` is ab / (a + b) for
+    the times a and b to either side: a random walk's variance there, given both ends.
+    """
+
+    known: Indices
+    after: Indices
+    before_count: Indices
+    after_count: Indices
+    share: Floats
+    distance: Floats
+
+    @classmethod
+    def of(cls, timeline: Timeline, is_known: Mask, cells: Indices) -> "Spans":
+        known, times, runs = np.flatnonzero(is_known), timeline.times, timeline.runs
+        after = np.searchsorted(known, cells)
+        before_count = after - np.searchsorted(runs[known], runs[cells], "left")
+        after_count = np.searchsorted(runs[known], runs[cells], "right") - after
+        padded = np.r_[0, times[known], 0]
+        pulls = [
+            (count > 0) / np.maximum(np.abs(padded[side] - times[cells]), _LEAST_DISTANCE)
+            for side, count in ((after, before_count), (after + 1, after_count))
+        ]
+        total = np.maximum(pulls[0] + pulls[1], 1e-300)
+        return cls(known, after, before_count, after_count, pulls[1] / total, 1 / total)
+
+    def bridges(self, series: Floats) -> Floats:
+        """For each cell and each column of `series`, every kind of bridge from its known cells.
+
+        The first kind is zero, and the second linear interpolation. Then come interpolations
+        between the means of more neighbours, for noisy series, and last a cubic, for smooth ones.
+        """
+        totals = np.cumsum(np.pad(series[self.known], ((1, 0), (0, 0))), axis=0)
+
+        def between_means(window: int) -> Floats:
+            left, right = (
+                np.minimum(self.before_count, window),
+                np.minimum(self.after_count, window),
+            )
+            weights = (1 - self.share) / np.maximum(left, 1), self.share / np.maximum(right, 1)
+            before = weights[0][:, None] * (totals[self.after] - totals[self.after - left])
+            after = weights[1][:, None] * (totals[self.after + right] - totals[self.after])
+            return np.asarray(before + after)
+
+        bridges = [between_means(window) for window in _WINDOWS]
+        cubic = (4 * bridges[0] - (2 * between_means(2) - bridges[0])) / 3
+        return np.stack([np.zeros_like(cubic), *bridges, cubic], axis=2)
+
+    def nearest(self, series: Floats) -> Floats:
+        """The value of the nearest known cell in the run, or NaN."""
+        values = np.r_[np.nan, series[self.known], np.nan][self.after + (self.share > 0.5)]
+        return np.where(self.before_count + self.after_count > 0, values, np.nan)
+
+
+def hidden_like(gaps: Mask, share: float, rng: np.random.Generator) -> Mask:
+    """Stretches of observed cells to hide. Half of them lie in gaps as long as the real ones."""
+    real = np.concatenate([np.zeros(0, np.intp), *map(_gap_lengths, gaps.T)])
+    lengths = np.minimum(np.r_[_USUAL_LENGTHS, real], max(len(gaps) // 6, 1))
+    cells = np.r_[np.full(len(_USUAL_LENGTHS), 1 / len(_USUAL_LENGTHS)), real / max(real.sum(), 1)]
+    rates = np.bincount(lengths, share * len(gaps) * cells / cells.sum() / lengths)
+    counts = rng.poisson(rates, (gaps.shape[1], len(rates)))
+    hidden = [_stretches(len(gaps), np.repeat(np.arange(len(rates)), own), rng) for own in counts]
+    return np.asarray(np.transpose(hidden) & ~gaps)
+
+
+def _gap_lengths(gaps: Mask) -> Indices:
+    """The length of each stretch of gaps in one series.
+
+    >>> _gap_lengths(np.array([1, 1, 0, 0, 1], bool))
+    array([2, 1])
+    """
+    edges = np.flatnonzero(np.diff(gaps, prepend=False, append=False))
+    return edges[1::2] - edges[::2]
+
+
+def _stretches(count: int, lengths: Indices, rng: np.random.Generator) -> Mask:
+    """A mask of `count` rows, with stretches of these lengths that lie apart at random."""
+    lengths = rng.permutation(lengths[np.cumsum(lengths + 1) <= count])
+    spaces = np.sort(rng.choice(count - lengths.sum() + 1, len(lengths), replace=False))
+    edges = np.zeros(count + 1, np.intp)
+    edges[spaces + np.cumsum(lengths) - lengths] += 1
+    edges[spaces + np.cumsum(lengths)] -= 1
+    return np.cumsum(edges[:-1]) > 0

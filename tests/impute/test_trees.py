@@ -1,0 +1,97 @@
+"""The non-linear methods, and what keeps every method's fills plausible."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from simulated import correlated, hide, rmse
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.neighbors import KNeighborsRegressor
+
+from gapfit import GapfitError, GapImputer
+from gapfit.impute import trees
+
+
+def curved(rng, rows):
+    """x1 is a curve of x0, and x3 a straight line of x2."""
+    a, b, noise, more = rng.uniform(-2, 2, size=(4, rows))
+    return np.column_stack([a, a**2 + 0.1 * noise, b, 2 * b + 0.5 * more])
+
+
+def lost(x, *columns):
+    return np.where(np.isin(np.arange(x.shape[1]), columns), np.nan, x)
+
+
+@pytest.mark.parametrize("method", ["auto", "trees", KNeighborsRegressor()], ids=str)
+def test_a_curve_that_the_gaussian_cannot_see_is_followed(rng, method):
+    x, later = hide(rng, curved(rng, 1000), 0.1), curved(rng, 300)
+    ours, straight = (
+        rmse(GapImputer(m).fit(x).transform(lost(later, 1))[:, 1], later[:, 1])
+        for m in (method, "gaussian")
+    )
+    assert ours < 0.35 * straight
+
+
+@pytest.mark.parametrize("screening_rows", [200, 4000])
+def test_auto_spends_on_trees_only_where_they_gain(rng, monkeypatch, screening_rows):
+    monkeypatch.setattr(trees, "_SCREENING_ROWS", screening_rows)
+    x = hide(rng, np.column_stack([curved(rng, 1500)[:, :2], correlated(rng, 1500, 4)]), 0.1)
+    quality = GapImputer().fit(x).quality_
+    assert quality["method"][1:].to_list() == ["trees"] + ["gaussian"] * 4
+    assert set(GapImputer("trees").fit(x).quality_["method"]) == {"trees"}
+
+
+def test_trees_fitted_without_gaps_do_not_trust_a_filled_input(rng):
+    imputer, later = GapImputer().fit(curved(rng, 1500)), curved(rng, 1000)
+    both = lost(later, 0, 1)
+    # The square of x0's fill would be 0. The mean of its square is 4/3.
+    assert imputer.transform(both)[:, 1].mean() == pytest.approx(4 / 3, abs=0.25)
+    for rows, most_width in ((lost(later, 1), 0.8), (both, 6)):
+        lower, upper = (side[:, 1] for side in imputer.interval(rows))
+        assert np.mean((lower <= later[:, 1]) & (later[:, 1] <= upper)) > 0.8
+        assert np.mean(upper - lower) < most_width
+
+
+def test_a_category_that_hangs_on_an_interaction_is_found(rng):
+    a, b = rng.normal(size=(2, 1200))
+    kind = np.where(a * b > 0, "same", np.where(a > 0, "up", "down"))
+    X = pl.DataFrame({"a": a, "b": b, "kind": kind})
+    imputer = GapImputer().fit(X[:900])
+    assert (imputer.fill(X[900:].with_columns(kind=None))["kind"] == kind[900:]).mean() > 0.9
+    assert imputer.quality_.row(2)[1:] == ("trees", pytest.approx(0, abs=0.2))
+
+
+@pytest.mark.parametrize("method", ["auto", "gaussian", "trees", "pls"])
+def test_the_rsd_of_the_fit_is_that_of_new_rows(rng, method):
+    imputer, later = GapImputer(method).fit(curved(rng, 1500)), curved(rng, 1500)
+    assert_allclose(imputer.quality_["rsd"], imputer.replaceability(later)["rsd"][:4], atol=0.08)
+
+
+def test_replaceability_names_what_the_trees_lean_on(rng):
+    table = GapImputer().fit(curved(rng, 800)).replaceability(curved(rng, 300))
+    assert table.row(1)[2:] == ("tracks well", "x0")
+
+
+@pytest.mark.parametrize("method", ["auto", "gaussian", "trees", "pls"])
+def test_fills_draws_and_bounds_are_values_that_the_column_could_take(rng, method):
+    size = rng.normal(size=400)
+    counts = rng.poisson(np.exp(size))
+    x = np.column_stack([size, 50 + np.exp(size + 0.5 * rng.normal(size=400)), counts, size > 1])
+    later = lost(np.column_stack([np.linspace(-4, 4, 50), np.zeros((50, 3))]), 1, 2, 3)
+    imputer = GapImputer(method).fit(x)
+    filled, (lower, upper) = imputer.transform(later), imputer.interval(later)
+    assert x[:, 1].min() <= filled[:, 1].min() < filled[:, 1].max() <= x[:, 1].max()
+    for table in (filled, lower, upper, *imputer.sample(later, 2)):
+        assert (table[:, 1:] >= 0).all()
+        assert_array_equal(table[:, 2:], table[:, 2:].round())
+        assert table[:, 3].max() <= 1
+    assert ((lower <= filled) & (filled <= upper)).all()
+
+
+def test_an_unsuitable_method_is_refused_with_the_cause(rng):
+    X = pl.DataFrame({"signed": rng.normal(size=50), "count": rng.poisson(3, 50)})
+    for method in ("forest", LogisticRegression(), KNeighborsRegressor, ["auto"]):
+        with pytest.raises(GapfitError, match=r"no method .* or a scikit-learn regressor"):
+            GapImputer(method).fit(X)
+    with pytest.raises(GapfitError, match="PoissonRegressor cannot learn the column 'signed'"):
+        GapImputer(PoissonRegressor()).fit(X)
