@@ -34,6 +34,7 @@ benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
 	$(BIN)/python benchmarks/plant_fills.py
 	$(BIN)/python benchmarks/pooled_coverage.py
 	$(BIN)/python benchmarks/gaussian_speed.py
+	$(BIN)/python benchmarks/reading_speed.py
 	$(BIN)/python benchmarks/latent_agreement.py
 	$(BIN)/python benchmarks/monitoring.py
 	$(BIN)/python benchmarks/latent_speed.py $(VENV)-peers/bin/python

@@ -182,11 +182,13 @@ def test_a_stray_word_does_not_turn_a_numeric_target_into_classes(run):
     Path("t.csv").write_text(
         "x,y\n" + "".join(f"{i % 7},{i % 20}.5\n" for i in range(99)) + "1,Bad\n"
     )
-    assert "'y' looks like numbers but holds 'Bad'" in run("fit t.csv --target y -o m", 2).err
+    result = run("fit t.csv --target y -o m --strategy mean")
+    assert "'Bad' (1 cell)" in result.err
+    assert "Target 'y': a number." in result.out
 
 
 def test_fill_says_what_it_could_not_do(run):
-    Path("t.csv").write_text("a,b,empty\n1,2,\n3,4,\n,,\n")
+    Path("t.csv").write_text("a,b,empty\n1,2,\n3,4,\n?,?,\n")
     result = run("fill t.csv -o out.csv")
     assert "'empty' (no values)" in result.err
     assert "1 row got only the typical values" in result.err
@@ -196,7 +198,7 @@ def test_fill_says_what_it_could_not_do(run):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("fit people.csv --target Score -o out", "no column 'Score': did you mean 'score'?"),
+        ("fit people.csv --target scores -o out", "no column 'scores': did you mean 'score'?"),
         ("fit people.csv --target ref -o out", "too many classes"),
         ("fit people.csv --target shirt --task regression -o out", "must hold numbers"),
         ("fit people.csv --target score --strategy best -o out", "best"),

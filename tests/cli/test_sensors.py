@@ -115,7 +115,7 @@ def test_each_line_of_standard_input_is_answered_before_the_next_is_sent(run, tr
         ("pca normal.csv -o out --components 99", "from 1 to 14"),
         ("pca normal.csv -o out --together s0,nope", "'nope'"),
         ("pca normal.csv -o out --loadings later.csv --components 2", "--loadings fixes"),
-        ("pls normal.csv --target S0 -o out", "did you mean 's0'"),
+        ("pls normal.csv --target s00 -o out", "did you mean 's0'"),
         ("monitor m.gapfit later.csv", "-o"),
         ("monitor m.gapfit later.csv -o out.csv --level 99", "level must be"),
         ("monitor m.gapfit later.csv -o later.csv", "would overwrite"),

@@ -116,6 +116,34 @@ def test_the_order_is_used_only_where_it_wins(rng):
     assert not GapImputer(ordered="auto").fit(x[:5]).ordered_
 
 
+def test_a_column_that_is_sampled_now_and_then_is_bridged(rng):
+    truth = drifting(rng, 600)[:, 2:]
+    x = np.where((np.arange(600)[:, None] % 3 == 0) | [False, True], truth, np.nan)
+    imputer = GapImputer(ordered=True).fit(x)
+    assert rmse(imputer.transform(x), truth) < 1.15 * rmse(interpolated(x), truth)
+    lower, upper = imputer.interval(x)
+    assert np.mean((lower <= truth) & (truth <= upper), where=np.isnan(x)) > 0.85
+
+
+@pytest.mark.parametrize("ordered", [False, "auto"])
+def test_where_the_order_is_not_used_the_time_is_an_input_and_is_never_filled(rng, ordered):
+    year = np.repeat(np.arange(1990.0, 2020), 10)
+    kind = rng.normal(size=300)
+    X = pl.DataFrame({"year": year, "kind": kind, "price": 0.02 * year + kind + rng.random(300)})
+    imputer = GapImputer("gaussian", ordered, time="year").fit(X)
+    later = pl.DataFrame({"year": [1990, 2020, None], "kind": 0.0, "price": None})
+    with pytest.warns(GapfitWarning, match="Gaps are left in 'year'"):
+        filled = imputer.fill(later)
+    assert filled["price"][1] - filled["price"][0] == pytest.approx(0.6, abs=0.15)
+    assert filled["year"][2] is None
+
+
+def test_timestamps_that_are_numbers_are_not_invented(rng):
+    X = pl.DataFrame({"timestamp": hide(rng, 1.7e9 + rng.permutation(50)), "x": rng.random(50)})
+    with pytest.warns(GapfitWarning, match="Gaps are left in 'timestamp'"):
+        assert_frame_equal(GapImputer().fit_transform(X), X)
+
+
 def test_rows_in_no_real_order_lose_little_by_it(rng):
     truth = correlated(rng, 600, 6)
     x = hide(rng, truth, 0.1)

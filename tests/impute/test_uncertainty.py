@@ -95,6 +95,17 @@ def test_drawn_categories_follow_their_chances(rng):
     )
 
 
+def test_draws_keep_the_share_of_a_flag_and_the_sign_of_a_positive_column(rng):
+    z = rng.normal(size=1500)
+    truth = np.column_stack([z, z + rng.normal(size=1500) > 1.5, np.exp(z + rng.normal(size=1500))])
+    hidden = rng.random(truth.shape) < [0, 0.3, 0.3]
+    x = np.where(hidden, np.nan, truth)
+    draws = np.array(GapImputer("gaussian").fit(x).sample(x, 10))
+    assert draws[:, hidden[:, 1], 1].mean() == pytest.approx(truth[:, 1].mean(), abs=0.03)
+    assert draws[:, :, 2].min() > 0
+    assert draws[:, hidden[:, 2], 2].mean() == pytest.approx(truth[:, 2].mean(), rel=0.25)
+
+
 def test_a_complete_table_is_its_own_draws(rng):
     x = pair(rng, 30)
     assert_array_equal(GapImputer().fit(x).sample(x, 2), [x, x])

@@ -86,7 +86,7 @@ def test_a_level_beyond_the_rows_has_no_bounds_and_a_wrong_one_is_refused(rng):
         assert np.isinf(model.predict_interval(X, 0.99)).all()
     with pytest.raises(GapfitError, match="between 0 and 1"):
         model.predict_interval(X, 90)
-    with pytest.raises(GapfitError, match="20 rows or more"):
+    with pytest.raises(GapfitError, match="could not hold out 20 rows"):
         GapRegressor("linear").fit(X[:10], y[:10]).predict_interval(X)
 
 

@@ -143,6 +143,7 @@ def test_a_row_with_nothing_gets_the_base_rate(lender, rng):
     X, everything = loans(rng, 3)[0], list(lender.feature_names_in_)
     rate = loans(np.random.default_rng(1), 3000)[1].mean()
     assert_allclose(lender.predict_proba(X, lost=everything)[:, 1], rate)
+    assert_allclose(lender.predict_proba(X.clear(1))[:, 1], rate)
     assert lender.check(X, lost=everything)["too_empty"].all()
 
 
@@ -168,7 +169,7 @@ def test_check_says_what_each_row_lacks(lender):
             "income, rare",
             "",
             "income, twin",
-            "income, twin, noise, rare, job",
+            "income, twin, noise, debt, rare, job",
         ],
         "unseen_levels": ["", "", "", "job", "", ""],
         "too_empty": [False, False, False, False, False, True],

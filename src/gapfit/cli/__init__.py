@@ -1,5 +1,6 @@
 """The command line. Commands import the library late, so that help appears at once."""
 
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ app.command(monitor, sort_key=6)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one sentence and exit code 2."""
+    # Ended by an exception, a command clears away its unfinished output.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with warnings.catch_warnings():
         warnings.simplefilter("always", GapfitWarning)
         warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")

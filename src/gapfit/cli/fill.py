@@ -4,14 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from gapfit.cli.fill_summary import describe, summarise
-from gapfit.cli.options import Column, Json, Output, Reading, check_columns, check_no_clash
+from gapfit.cli.options import Column, Columns, Json, Output, Reading, check_no_clash
 from gapfit.cli.printing import say_json, warned_already
 from gapfit.errors import GapfitError, check_level
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from gapfit.tables.reading import TableFile
 
 _MOST_DRAWS = 1000
 
@@ -26,6 +25,7 @@ def fill(
     method: Literal["auto", "gaussian", "trees", "pls"] | None = None,
     time: Column = None,
     group: Column = None,
+    drop: Columns = (),
     ordered: bool = False,
     unordered: bool = False,
     level: float | None = None,
@@ -52,6 +52,8 @@ def fill(
         The column of dates or numbers that orders the rows. One that is in order is found unasked.
     group
         The column of units or batches. Nothing is carried from one to another.
+    drop
+        A column to leave as it is, and not to fill from. May be repeated.
     ordered
         Use the neighbouring rows, even with no time column or no clear gain.
     unordered
@@ -67,10 +69,10 @@ def fill(
     from gapfit.tables.outputs import check_destination
     from gapfit.tables.writing import output_format, write_table
 
-    if model and (method or time or group or ordered or unordered):
+    if model and (method or time or group or drop or ordered or unordered):
         raise GapfitError(
             "A saved model has its own method and order: with --model, leave out --method, --time, "
-            "--group, --ordered and --unordered."
+            "--group, --drop, --ordered and --unordered."
         )
     if (ordered and unordered) or (level is not None and draws is not None):
         pair = "--ordered or --unordered" if ordered and unordered else "--level or --draws"
@@ -86,20 +88,24 @@ def fill(
         output_format(path)
 
     imputer = _opened(model, draws) if model else None
-    source = reading.read(data, imputer)
+    source = reading.read(data, imputer, names=[time, group, *drop], unused=[group, *drop])
+    given = source.table
     if imputer is None:
-        check_columns([name for name in (time, group) if name], source.table.columns, data)
         order = True if ordered else False if unordered else None
-        imputer = _fitted(source.table, method or "auto", order, time, group)
+        inputs = given[:, [j for j, name in enumerate(given.columns) if name not in drop]]
+        imputer = _fitted(inputs, method or "auto", order, time, group)
         imputer.gap_markers_ = reading.markers
 
-    filled = imputer.fill(source.table)
-    was_filled = _was_filled(source.table, filled)
-    summary = summarise(imputer, source.table, was_filled, is_saved=model is not None)
-    result, matching, header = _result(imputer, source, filled, was_filled, level, draws)
-    write_table(result, output, matching, header)
+    filled = _rounded(imputer.fill(given), given)
+    was_filled = _was_filled(given, filled)
+    summary = summarise(imputer, given, was_filled, is_saved=model is not None)
+    if draws:
+        write_table(_draws(imputer, given, draws), output, source, given.columns)
+    else:
+        bounds = [] if level is None else _bounds(imputer, given, was_filled, level)
+        write_table(filled.hstack(bounds), output, source, given.columns, in_place=True)
     if mask:
-        write_table(was_filled, mask, source.only([]), source.header)
+        write_table(was_filled, mask, source)
     if save:
         archive.save(imputer, save)
     paths = {"output": output, "mask": mask, "model": save}
@@ -142,33 +148,35 @@ def _was_filled(table: "pl.DataFrame", filled: "pl.DataFrame") -> "pl.DataFrame"
     return pl.DataFrame(cells, table.columns, orient="row")
 
 
-def _result(
-    imputer: Any,
-    source: "TableFile",
-    filled: "pl.DataFrame",
-    was_filled: "pl.DataFrame",
-    level: float | None,
-    draws: int | None,
-) -> tuple["pl.DataFrame", "TableFile", list[str]]:
-    """The table to write, the source that it matches row for row, and its header."""
+def _rounded(table: "pl.DataFrame", given: "pl.DataFrame") -> "pl.DataFrame":
+    import polars as pl
+
+    from gapfit.tables.spelling import rounded_like
+
+    return pl.DataFrame(map(rounded_like, table, given))
+
+
+def _draws(imputer: Any, given: "pl.DataFrame", count: int) -> "pl.DataFrame":
     import numpy as np
     import polars as pl
 
-    if draws:
-        check_no_clash(filled.columns, ["draw"])
-        with warned_already():
-            stacked = pl.concat(imputer.sample(source.table, draws), how="vertical_relaxed")
-        draw = pl.Series("draw", np.repeat(np.arange(1, draws + 1), len(filled)))
-        return stacked.insert_column(0, draw), source.repeated(draws), ["draw", *source.header]
-    bounds = []
-    if level is not None:
-        with warned_already():
-            sides = dict(
-                zip(("lower", "upper"), imputer.interval(source.table, level), strict=True)
-            )
-        numbers = {column.name for column in imputer.schema_.used if not column.levels}
-        for name in filled.columns:
-            if was_filled[name].any() and name in numbers:
-                bounds += [table[name].alias(f"{name}_{side}") for side, table in sides.items()]
-    check_no_clash(filled.columns, names := [column.name for column in bounds])
-    return filled.hstack(bounds), source, [*source.header, *names]
+    check_no_clash(given.columns, ["draw"])
+    with warned_already():
+        stacked = _rounded(pl.concat(imputer.sample(given, count), how="vertical_relaxed"), given)
+    return stacked.insert_column(0, pl.Series("draw", np.arange(1, count + 1).repeat(len(given))))
+
+
+def _bounds(
+    imputer: Any, given: "pl.DataFrame", was_filled: "pl.DataFrame", level: float
+) -> list["pl.Series"]:
+    with warned_already():
+        lower, upper = (_rounded(side, given) for side in imputer.interval(given, level))
+    numbers = {column.name for column in imputer.schema_.used if not column.levels}
+    bounds = [
+        side[name].alias(f"{name}_{suffix}")
+        for name in given.columns
+        if name in numbers and was_filled[name].any()
+        for side, suffix in ((lower, "lower"), (upper, "upper"))
+    ]
+    check_no_clash(given.columns, [column.name for column in bounds])
+    return bounds

@@ -83,6 +83,8 @@ def describe(summary: dict[str, Any]) -> None:
         _show(columns)
     if weak := summary["no_better_than_the_mean"]:
         say(f"No better than the column's mean or commonest value: {listed(weak, 20)}.")
+    if unchecked := [c["column"] for c in columns if c["filled"] and c["rsd"] is None]:
+        say(f"Too few values here to test the fills of {listed(unchecked, 20)}.")
     what = counted(summary["draws"], "completion") if summary["draws"] else "the table"
     bounds = f", with {100 * summary['level']:g}% bounds," if summary["level"] else ""
     say(f"Wrote {what}{bounds} to {summary['output']}.")

@@ -87,8 +87,8 @@ def fit(
     if target in (group, time):
         raise GapfitError(f"The target {target!r} cannot also be --group or --time.")
     check_destination(output, [data])
-    frame = reading.read(data).table
     roles = [name for name in (target, group, time, *drop) if name is not None]
+    frame = reading.read(data, names=[*roles, *use], unused=[group, *drop]).table
     features, counters = pick_inputs(frame, data, roles, use)
 
     y = as_table(frame).cells(frame.columns.index(target))

@@ -123,12 +123,12 @@ class _Job:
         from gapfit.tables.writing import output_format, write_table
 
         output_format(output)
-        source = self.reading.read(data, self.model)
-        check_columns(self.keep, source.table.columns, data)
+        # A code such as -999 sets off its sensor's alarm, so the run need not stop for it.
+        source = self.reading.read(data, self.model, self.keep, strict=False)
         verdicts = self._judge(source.table)
         kept, order = self._layout(source.table.columns, verdicts.columns)
         columns = {name: source.table[name] for name in kept} | verdicts.to_dict()
-        write_table(pl.DataFrame([columns[name] for name in order]), output, source.only(kept))
+        write_table(pl.DataFrame([columns[name] for name in order]), output, source, copied=kept)
 
     def answer_lines(self, out: TextIO) -> None:
         import numpy as np

@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -43,29 +44,55 @@ class Reading:
     not_missing
         A value to keep, though it looks like a gap. May be repeated.
     sheet
-        A workbook's sheet. The default is the first.
+        A workbook's sheet. The default is the first with a table.
+    header
+        The row of names, counting from 1, or 0 if there is none. By default it is found.
+    decimal
+        The decimal mark, where the file does not show whether 1,234 is about one or a thousand.
+    dates
+        The order of day and month, where the file does not show it.
     """
 
     missing: _Tokens = ()
     not_missing: _Tokens = ()
     sheet: str | None = None
+    header: int | None = None
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["dmy", "mdy"] | None = None
 
     @property
     def markers(self) -> "GapMarkers":
         from gapfit.tables.markers import GapMarkers
 
-        return GapMarkers(tuple(map(_rule, self.missing)), tuple(map(_rule, self.not_missing)))
+        missing, kept = (tuple(map(_rule, tokens)) for tokens in (self.missing, self.not_missing))
+        return GapMarkers(missing, kept, self.decimal, self.dates)
 
-    def read(self, path: Path, model: "TableEstimator | None" = None) -> "TableFile":
-        """Read a table. For a model, use its training file's markers and its kinds of column."""
+    def read(
+        self,
+        path: Path,
+        model: "TableEstimator | None" = None,
+        names: Iterable[str | None] = (),
+        unused: Collection[str | None] = (),
+        strict: bool = True,
+    ) -> "TableFile":
+        """Read a table. For a model, use its training file's markers and its kinds of column.
+
+        The user's `names` must be in it, in any letter case. If `strict`, a column that can be read
+        in two ways is an error, unless it is `unused` or the model has no need of it.
+        """
         from gapfit.tables.reading import read_file
 
-        if model is None:
-            source = read_file(path, self.markers, self.sheet)
-        else:
-            markers = model.gap_markers_.then(self.markers)
-            source = read_file(path, markers, self.sheet, model.schema_.text_levels)
-        self.markers.check_columns(source.table.columns)
+        markers = model.gap_markers_.then(self.markers) if model else self.markers
+        known, wanted = model.schema_.text_levels if model else {}, [n for n in names if n]
+        fitted = model.schema_.names if model else []
+        source = read_file(path, markers, self.sheet, self.header, known, [*fitted, *wanted])
+        columns = source.table.columns
+        self.markers.check_columns(columns)
+        used = set(model.schema_.used_names if model else columns) - set(unused)
+        if not strict:
+            source.findings.doubts[:] = [replace(d, grave=False) for d in source.findings.doubts]
+        source.findings.report(path, used)
+        check_columns(wanted, columns, path)
         return source
 
 
@@ -88,7 +115,6 @@ def pick_inputs(
     from gapfit.tables.columns import counts_rows
     from gapfit.tables.frames import as_table
 
-    check_columns([*taken, *use], frame.columns, path)
     table = as_table(frame, least_rows=1)
     left = {name: j for j, name in enumerate(table.names) if name not in taken}
     counters = [name for name, j in left.items() if name not in use and counts_rows(table.cells(j))]
@@ -99,5 +125,9 @@ def pick_inputs(
 
 
 def _rule(option: str) -> "Rule":
+    if re.fullmatch(r"--[a-z-]+|-o", option):
+        raise GapfitError(f"--missing and --not-missing need a value, but {option} follows one.")
     column, equals, token = option.rpartition("=")
-    return (column.strip(), token.strip()) if equals and column else (None, option.strip())
+    return (
+        (column.strip(), token.strip()) if equals and column.strip("<>") else (None, option.strip())
+    )

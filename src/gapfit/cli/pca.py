@@ -60,7 +60,9 @@ def pca(
         if table is not None:
             model.calibrate(table)
     elif data is not None:
-        table, set_aside = pick_inputs(reading.read(data).table, data, drop, use)
+        table, set_aside = pick_inputs(
+            reading.read(data, names=[*drop, *use], unused=drop).table, data, drop, use
+        )
         with set_aside_unwarned():
             model = PCA(components, scale, method or "conditional").fit(table)
     else:
@@ -87,6 +89,7 @@ def _from_file(path: Path) -> "PCA":
     from gapfit.tables.reading import read_file
 
     source = read_file(path, GapMarkers())
+    source.findings.report(path, used=())
     names, numbers = source.cells.to_series(0).cast(pl.String), source.table.get_columns()[1:]
     if source.table.dtypes[0].is_float() or names.has_nulls() or not numbers:
         raise GapfitError(

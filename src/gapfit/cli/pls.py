@@ -44,7 +44,7 @@ def pls(
     from gapfit.tables.outputs import check_destination
 
     check_destination(output, [data])
-    frame = reading.read(data).table
+    frame = reading.read(data, names=[*target, *drop, *use], unused=drop).table
     table, set_aside = pick_inputs(frame, data, [*target, *drop], use)
     targets = pl.DataFrame([frame[name] for name in dict.fromkeys(target)])
     with set_aside_unwarned():

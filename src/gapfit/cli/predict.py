@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gapfit.cli.options import Columns, Json, Output, Reading, check_columns, check_no_clash
+from gapfit.cli.options import Columns, Json, Output, Reading, check_no_clash
 from gapfit.cli.printing import figure, say, say_json, say_table
 from gapfit.errors import GapfitError, counted, listed
 
@@ -64,8 +64,8 @@ def predict(
             f"{model} gives no bounds: --level is for a model of a number from gapfit fit."
         )
     lost_names = predictor.schema_.names_of(lost, "--lost")
-    source, kept = reading.read(data, predictor), list(dict.fromkeys(keep))
-    check_columns(kept, source.table.columns, data)
+    kept = list(dict.fromkeys(keep))
+    source = reading.read(data, predictor, names=kept, unused=lost_names)
 
     findings: dict[str, Any] = {}
     if isinstance(predictor, PLS):
@@ -74,7 +74,7 @@ def predict(
         results, findings = _from_table(predictor, source.table, lost_names, level)
     check_no_clash(kept, results.columns)
     table = results.select(*(source.table[name] for name in kept), pl.all())
-    write_table(table, output, source.only(kept))
+    write_table(table, output, source, copied=kept)
     summary = {"rows": len(table), "columns": table.columns, **findings, "output": str(output)}
     (say_json if json else _describe)(summary)
 

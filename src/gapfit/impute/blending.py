@@ -44,7 +44,8 @@ class Evidence:
         """About how many independent stretches stand behind each knot."""
         places = np.unique(self.stretch, return_inverse=True)[1]
         totals = np.array([np.bincount(places, own) for own in nearness.T])
-        return np.asarray(totals.sum(axis=1) ** 2 / np.maximum(np.sum(totals**2, axis=1), 1e-300))
+        sums = totals.sum(axis=1)
+        return np.asarray(np.minimum(sums**2 / np.maximum(np.sum(totals**2, axis=1), 1e-300), sums))
 
 
 def knots_for(evidence: Mapping[int, Evidence]) -> Floats:
@@ -63,11 +64,18 @@ def fit_weights(evidence: Mapping[int, Evidence], knots: Floats, shape: tuple[in
         if kinds > KINDS_OF_BRIDGE:
             nearness *= 1 - own.clues.blindness[:, None] ** 2
         errors = own.clues.values[:, :kinds] - own.truth[:, None]
-        for knot in np.flatnonzero(nearness.any(axis=0)):
+        for knot in np.flatnonzero(nearness.any(axis=0)).tolist():
             near = nearness[:, knot] > 0
             moments[column, knot] = _relative_moments(errors[near], nearness[near, knot])
         counts[column] = own.stretches_at(nearness) * moments[column].any(axis=(1, 2))
     pooled = _pooled(moments)
+    # In a column that is sampled now and then, no hidden cell lies as near a known one as gaps do.
+    for knot in reversed(range(len(knots) - 1)):
+        untried = (counts[:, knot] < 1.5) & (counts[:, knot + 1] >= 1.5)
+        moments[untried, knot], counts[untried, knot] = (
+            moments[untried, knot + 1],
+            counts[untried, knot + 1],
+        )
     weights = np.zeros((columns, len(knots), kinds))
     unbridged = np.arange(0, kinds, KINDS_OF_BRIDGE)
     for column, knot in np.ndindex(counts.shape):

@@ -10,26 +10,29 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import ndtr
 
 from gapfit.impute.clues import RowModel
 from gapfit.impute.doubt import Doubt
 from gapfit.impute.gaussian import TableGaussian
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.chances import pick
+from gapfit.numerics.domains import Domains
 
 _MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """How many `rows` fitting saw, and how many values in each column."""
+    """How many `rows` fitting saw, how many values in each column, and if all were above zero."""
 
     rows: int
     observed: Indices
+    positive: Mask
 
     @classmethod
     def of(cls, x: Floats) -> "Census":
-        return cls(len(x), np.sum(~np.isnan(x), axis=0))
+        return cls(len(x), np.sum(~np.isnan(x), axis=0), np.fmin.reduce(x) > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,7 @@ class Sampler:
     rows: RowModel
     doubt: Doubt
     census: Census
+    domains: Domains
     x: Floats
     filled: Floats
     sizes: Floats
@@ -64,14 +68,26 @@ class Sampler:
             other = centre.refit(reference[rng.integers(len(reference), size=len(reference))])
             other_means, other_sizes = other.estimates(x)
             stretch = (_positive(other_sizes) / _positive(sizes)) ** share
-            noise = self.doubt.noise(self.filled, self.sizes, self._normal_scores(own_sizes, rng))
-            shifted = (
-                self.filled + say * (unshrunk + share * (other_means - means)) + stretch * noise
-            )
+            centres = self.filled + say * (unshrunk + share * (other_means - means))
+            shifted = self._scattered(centres, stretch, self._normal_scores(own_sizes, rng))
             drawn = np.where(np.isnan(x) & ~np.isnan(shifted), shifted, x)
             for column in columns:
                 self._draw_levels(drawn, column, (centre, other, share), rng)
             yield drawn
+
+    def _scattered(self, centres: Floats, stretch: Floats, scores: Floats) -> Floats:
+        """Values around these means. Cutting added noise off at a bound would move the mean."""
+        values = centres + stretch * self.doubt.noise(self.filled, self.sizes, scores)
+        noises = [
+            self.doubt.noise(self.filled, self.sizes, np.array([[z]])) for z in (-1.0, 1.0, -3.0)
+        ]
+        # Where that noise could reach zero, a positive column gets a log-normal of the same spread.
+        near_zero = self.census.positive & (self.filled + noises[2] <= 0)
+        means = np.maximum(centres, np.maximum(self.filled / 2, 0.05 * self.sizes))[near_zero]
+        variances = np.log1p(((stretch * (noises[1] - noises[0]) / 2)[near_zero] / means) ** 2)
+        values[near_zero] = means * np.exp(np.sqrt(variances) * scores[near_zero] - variances / 2)
+        values = np.where(self.census.positive & self.domains.whole, np.maximum(values, 1), values)
+        return np.where(self.domains.flags, ndtr(-scores) < centres, values)
 
     def _reference(self, rng: np.random.Generator) -> tuple[Floats, bool]:
         """Rows to bootstrap, and whether they are the table's own.

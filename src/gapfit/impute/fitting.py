@@ -49,37 +49,37 @@ def check_method(method: Any) -> None:
         )
 
 
-def fit_method(
-    method: Any,
-    x: Floats,
-    schema: Schema,
-    sequence: Sequence | None,
-    only_if_it_wins: bool,
-    seed: int,
-) -> Fitted:
-    """Given a `sequence`, use the order of the rows: always, or only if it wins on hidden cells."""
-    rng, gaps = np.random.default_rng(seed), np.isnan(x).sum(axis=0)
+def fit_in_rows(method: Any, x: Floats, schema: Schema, seed: int) -> Fitted:
+    rng = np.random.default_rng(seed)
     gaussian = TableGaussian.fit(x, schema.level_counts, rng)
-    if sequence is not None and len(x) >= _FEWEST_ROWS_IN_ORDER:
-        trials = TimeTrials.of(x, sequence, gaussian, seed)
-        timed = trials.fit()
-        if not only_if_it_wins or _time_wins(timed, gaps):
-            held_out = HeldOut.of(gaussian, x, rng, sequence.order)
-            rows, refit = _fit_rows(
-                method, gaussian, x, schema, held_out, _trees_in_time(timed, gaps), seed
-            )
-            timed = timed if rows is gaussian else trials.with_rows(refit).fit()
-            return Fitted(rows, timed.model, timed.doubt)
-    elif sequence is not None and not only_if_it_wins:
+    held_out, budget = HeldOut.of(gaussian, x, rng), _trees_in_rows(np.isnan(x).sum(axis=0))
+    rows, _ = _fit_rows(method, gaussian, x, schema, held_out, budget, seed)
+    truth = x[held_out.rows]
+    rsd = relative_errors(truth, held_out.estimates, x, schema.level_counts)
+    return Fitted(rows, None, Doubt.of(truth, held_out.estimates, held_out.sizes, rsd))
+
+
+def fit_in_time(
+    method: Any, x: Floats, schema: Schema, sequence: Sequence, must_win: bool, seed: int
+) -> Fitted | None:
+    """None if the order of the rows `must_win` on hidden cells, and does not."""
+    if len(x) < _FEWEST_ROWS_IN_ORDER:
+        if must_win:
+            return None
         raise GapfitError(
             f"Learning from the order of rows takes {_FEWEST_ROWS_IN_ORDER} of them, not "
             f"{len(x)} sample(s): give more."
         )
-    held_out = HeldOut.of(gaussian, x, rng)
-    rows, _ = _fit_rows(method, gaussian, x, schema, held_out, _trees_in_rows(gaps), seed)
-    truth = x[held_out.rows]
-    rsd = relative_errors(truth, held_out.estimates, x, schema.level_counts)
-    return Fitted(rows, None, Doubt.of(truth, held_out.estimates, held_out.sizes, rsd))
+    rng, gaps = np.random.default_rng(seed), np.isnan(x).sum(axis=0)
+    gaussian = TableGaussian.fit(x, schema.level_counts, rng)
+    trials = TimeTrials.of(x, sequence, gaussian, seed)
+    timed = trials.fit()
+    if must_win and not _time_wins(timed, gaps):
+        return None
+    held_out, budget = HeldOut.of(gaussian, x, rng, sequence.order), _trees_in_time(timed, gaps)
+    rows, refit = _fit_rows(method, gaussian, x, schema, held_out, budget, seed)
+    timed = timed if rows is gaussian else trials.with_rows(refit).fit()
+    return Fitted(rows, timed.model, timed.doubt)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,23 +7,23 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from gapfit.errors import GapfitError, check_level, nearest
+from gapfit.errors import GapfitError, check_level, listed, nearest, warn
 from gapfit.impute.clues import Scene
 from gapfit.impute.doubt import Doubt
 from gapfit.impute.draws import Census, Sampler
-from gapfit.impute.fitting import check_method, fit_method
+from gapfit.impute.fitting import check_method, fit_in_rows, fit_in_time
 from gapfit.impute.sequence import Sequence
 from gapfit.latent.replaceability import Groups, Judge, measured_rsd, single_rsd
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.arrays import Floats
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.domains import Domains
 from gapfit.numerics.threads import one_blas_thread
-from gapfit.tables.cells import gaps_of
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import TableEstimator, seed_from
 from gapfit.tables.frames import Table, as_table
 from gapfit.tables.results import result_library, table_of_columns, table_of_records
 from gapfit.tables.schema import Schema
+from gapfit.tables.times import is_timestamps
 
 
 class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
@@ -48,7 +48,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         Numbers or dates, at any spacing and in any order. Without it, rows are evenly spaced.
     group : column name or position, optional
         The unit or batch. Nothing is carried from one to another. Neither this column nor `time`
-        is filled, or used to fill a row.
+        is ever filled. They are ordinary inputs when the order is not used.
     random_state : int or None, default=0
         Picks the cells that are hidden, and seeds the draws.
 
@@ -105,12 +105,19 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
             raise GapfitError(f"ordered must be True, False or 'auto', not {self.ordered!r}.")
         table, seed = as_table(X, least_rows=1), seed_from(self.random_state)
         roles = {self._named(table, role): f"the {role}" for role in ("time", "group")}
-        schema, x = Schema.learn(table, reserved=roles)
-        sequence = (
-            self._sequence(table, schema, [*range(len(table.names))]) if self.ordered else None
-        )
+        fitted = None
         with one_blas_thread:
-            fitted = fit_method(self.method, x, schema, sequence, self.ordered == "auto", seed)
+            if self.ordered:
+                schema, x = Schema.learn(table, reserved=roles)
+                sequence = Sequence.in_table(table, schema, [*range(len(table.names))])
+                fitted = fit_in_time(self.method, x, schema, sequence, self.ordered == "auto", seed)
+            if fitted is None:
+                schema, x = Schema.learn(table)
+                fitted = fit_in_rows(self.method, x, schema, seed)
+        columns = zip(schema.used_names, x.T, strict=True)
+        self.unfilled_ = np.array(
+            [name in roles or is_timestamps(name, own) for name, own in columns]
+        )
         self.model_, self.time_model_, self.doubt_ = fitted.rows, fitted.time, fitted.doubt
         self.domains_, self.census_ = Domains.of(x), Census.of(x)
         self.tails_ = Bounds.of_skewed(x, among=~(fitted.doubt.rsd < 0.1) & (fitted.time is None))
@@ -136,12 +143,12 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
     def transform(self, X: Any) -> Any:
         """Exactly the fitted columns, in fitted order, with their gaps filled."""
         encoded = self._encode(X, as_fitted=True)
-        return encoded.with_fills(self._fills(encoded)[0])
+        return self._patched(encoded, self._fills(encoded)[0])
 
     def fill(self, X: Any) -> Any:
         """X as it is laid out, extra columns included, with the fitted columns' gaps filled."""
         encoded = self._encode(X)
-        return encoded.with_fills(self._fills(encoded)[0])
+        return self._patched(encoded, self._fills(encoded)[0])
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Lower and upper bounds on `fill`, each laid out like X.
@@ -155,7 +162,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         below, above = doubt.reach(filled, sizes, level)
         sides = self.domains_.narrowed(filled + below, filled + above)
         lower, upper = (np.where(np.isnan(encoded.x), side, encoded.x) for side in sides)
-        return encoded.with_fills(lower), encoded.with_fills(upper)
+        return self._patched(encoded, lower), self._patched(encoded, upper)
 
     def sample(self, X: Any, m: int = 20) -> list[Any]:
         """M copies of X, laid out as by `fill`, each with other plausible values in its gaps.
@@ -166,21 +173,21 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         if not isinstance(m, Integral) or m < 1:
             raise GapfitError(f"The number of draws must be a whole number from 1 on, not {m!r}.")
         encoded, (doubt, census) = self._encode(X), self._errors()
-        filled, sizes = self._fills(encoded, with_sizes=True)
-        if not np.isnan(encoded.x).any():
-            return [encoded.with_fills(filled.copy()) for _ in range(m)]
-        order, time, tame = np.arange(len(filled)), {}, self.reach_.without_wild(encoded.x)
+        x, (means, sizes) = encoded.x, self._fills(encoded, with_sizes=True, rounded=False)
+        if not np.isnan(x).any():
+            return [encoded.with_fills(x.copy()) for _ in range(m)]
+        order, time, tame = np.arange(len(x)), {}, self.reach_.without_wild(x)
         if self.time_model_ is not None:
             scene, sequence = self._scene(encoded)
             order, carried = sequence.order, self.time_model_.carried_levels(scene)
             time = {"persistence": self.time_model_.persistence, "settled": carried}
-        parts = tame[order], filled[order], sizes[order]
-        sampler, tables = Sampler(self.model_, doubt, census, *parts, **time), []
+        parts = tame[order], means[order], sizes[order]
+        sampler, tables = Sampler(self.model_, doubt, census, self.domains_, *parts, **time), []
         with one_blas_thread:
             for drawn in sampler.draws(m, np.random.default_rng(seed_from(self.random_state))):
-                table = np.where(np.isnan(encoded.x), drawn[np.argsort(order)], encoded.x)
-                self.domains_.confine(encoded.x, table)
-                tables.append(encoded.with_fills(table))
+                table = np.where(np.isnan(x), drawn[np.argsort(order)], x)
+                self.domains_.confine(x, table)
+                tables.append(self._patched(encoded, table))
         return tables
 
     def replaceability(self, X: Any, groups: Groups = None) -> Any:
@@ -190,52 +197,46 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         """
         encoded = self._encode(X)
         x, numbers = encoded.x, self.schema_.level_counts == 0
-        together = partial(measured_rsd, lambda rows: self._row_fills(rows)[0], x)
+        together = partial(measured_rsd, self._row_fills, x)
         judge = Judge(single_rsd(together, numbers), together, self.model_.slopes, numbers)
         return table_of_records(judge.verdicts(self.schema_.used_names, groups), encoded.library)
 
-    def _fills(self, encoded: Encoded, with_sizes: bool = False) -> tuple[Floats, Floats]:
+    def _fills(
+        self, encoded: Encoded, with_sizes: bool = False, rounded: bool = True
+    ) -> tuple[Floats, Floats]:
         """The filled array and, if asked for, the size of error to expect in each cell."""
         x, sizes = encoded.x, np.empty((0, 0))
         if self.time_model_ is None:
-            filled, wild = self._row_fills(x)
+            filled, wild = self.reach_.fill_without_wild(self.model_.fill, x)
             sizes = self.model_.sizes(self.reach_.without_wild(x)) if with_sizes else sizes
         else:
             scene, sequence = self._scene(encoded)
             filled, sizes = map(sequence.restored, self.time_model_.fill(scene))
-            self.domains_.confine(x, filled)
             wild = np.sum(np.isnan(scene.tame) & ~np.isnan(scene.x), axis=0)
+        self.domains_.within(self.tails_, rounded).confine(x, filled)
         encoded.warn_of_wild(wild)
         encoded.warn_of_unused_gaps()
+        if (left := np.isnan(x[:, self.unfilled_]).any(axis=0)).any():
+            names = np.array(self.schema_.used_names)[self.unfilled_][left]
+            warn(f"Gaps are left in {listed(names)}, since times and groups are never invented.")
         return filled, sizes
 
-    def _row_fills(self, x: Floats) -> tuple[Floats, Indices]:
-        filled, wild = self.reach_.fill_without_wild(self.model_.fill, x)
-        self.domains_.within(self.tails_).confine(x, filled)
-        return filled, wild
+    def _row_fills(self, x: Floats) -> Floats:
+        filled, _ = self.reach_.fill_without_wild(self.model_.fill, x)
+        self.domains_.within(self.tails_, rounded=True).confine(x, filled)
+        return filled
+
+    def _patched(self, encoded: Encoded, filled: Floats) -> Any:
+        filled[:, self.unfilled_] = encoded.x[:, self.unfilled_]
+        return encoded.with_fills(filled)
 
     def _scene(self, encoded: Encoded) -> tuple[Scene, Sequence]:
         assert self.time_model_ is not None
-        sequence = self._sequence(
+        sequence = Sequence.in_table(
             encoded.table, self.schema_, encoded.positions, self.time_model_.step
         )
         x = encoded.x[sequence.order]
         return Scene(x, self.reach_.without_wild(x), sequence.timeline, self.model_), sequence
-
-    def _sequence(
-        self, table: Table, schema: Schema, positions: list[int | None], step: float | None = None
-    ) -> Sequence:
-        cells = {}
-        for column, position in zip(schema.columns, positions, strict=True):
-            if column.set_aside in ("the time", "the group"):
-                own = None if position is None else table.cells(position)
-                if own is None or (len(table) and gaps_of(own).all()):
-                    raise GapfitError(
-                        f"The rows cannot be put in order, as {column.set_aside} column "
-                        f"{column.name!r} is absent or empty."
-                    )
-                cells[column.set_aside] = own
-        return Sequence.of(len(table), cells.get("the time"), cells.get("the group"), step)
 
     def _named(self, table: Table, role: str) -> str | None:
         column, names = getattr(self, role), table.names

@@ -27,10 +27,14 @@ class Domains:
         is_flag = whole & (least == 0) & (most == 1)
         return cls(np.where(least >= 0, 0.0, -np.inf), np.where(is_flag, 1.0, np.inf), whole)
 
-    def within(self, bounds: Bounds) -> "Domains":
-        return Domains(
-            np.fmax(self.lower, bounds.lower), np.fmin(self.upper, bounds.upper), self.whole
-        )
+    def within(self, bounds: Bounds, rounded: bool) -> "Domains":
+        lower, upper = np.fmax(self.lower, bounds.lower), np.fmin(self.upper, bounds.upper)
+        return Domains(lower, upper, self.whole & rounded)
+
+    @property
+    def flags(self) -> Mask:
+        """The columns of 0 and 1."""
+        return np.asarray(self.whole & (self.upper == 1))
 
     def narrowed(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """Intervals without the values that a column cannot take. They cover as often as before."""

@@ -17,11 +17,14 @@ def migrated(model: Any, version: int) -> Any:
         # Format 1 says only whether a column had gaps, and has no defences against new ones.
         had_gaps = np.array([column.has_gaps for column in model.schema_.used])
         shares = np.where(had_gaps, np.nan, 0.0)
-        familiarity = Familiarity(gap_codes(model.schema_), shares, had_gaps)
+        familiarity = Familiarity(
+            gap_codes(model.schema_), shares, had_gaps, knows_empty_rows=False
+        )
         model.model_, model.outlook_ = Survivor(vars(model)["model_"], familiarity), None
     if version < 2 and isinstance(model, GapImputer):
         # Nor does it hold an imputer's errors, or the ranges of skewed columns.
         endless = np.full(len(model.schema_.used), np.inf)
         model.tails_, model.library_ = Bounds(-endless, endless), "polars"
+        model.unfilled_ = np.zeros(len(endless), bool)
         model.time_model_ = model.doubt_ = model.census_ = None
     return model

@@ -11,6 +11,7 @@ import numpy as np
 from gapfit.errors import GapfitError, listed
 from gapfit.numerics.arrays import Floats
 from gapfit.tables.cells import Cells, Labels, Level, as_level, gaps_of, labels_of, spelling
+from gapfit.tables.dates import DATE_LIKE
 
 UNSEEN = -1.0
 """The code of a level that fitting never saw."""
@@ -115,6 +116,8 @@ def _why_not_labels(name: str, labels: Labels) -> str:
     if not labels.declared:
         temporal = date | time | timedelta | np.datetime64 | np.timedelta64
         if any(isinstance(value, temporal) for value in labels.values):
+            return "dates or times"
+        if all(isinstance(value, str) and re.search(DATE_LIKE, value) for value in labels.values):
             return "dates or times"
         if not all(isinstance(value, Level | np.generic) for value in labels.values):
             return "neither numbers nor text"

@@ -9,8 +9,9 @@ import numpy as np
 
 from gapfit.errors import GapfitError, warn
 from gapfit.numerics.arrays import Floats
-from gapfit.tables.formats import find_separator
+from gapfit.tables.delimited import find_separator
 from gapfit.tables.markers import GapMarkers
+from gapfit.tables.names import respelt
 from gapfit.tables.schema import LARGEST
 
 
@@ -28,8 +29,11 @@ class LineReader:
     def __init__(self, stream: TextIO, sensors: list[str], markers: GapMarkers) -> None:
         self._lines = ((n, line) for n, line in enumerate(stream, start=1) if line.strip())
         _, header = next(self._lines, (0, ""))
-        self.separator = find_separator([header], usual=",")
-        self.names = self._split(header)
+        self.separator = find_separator(header, usual=",")
+        self.names = respelt(self._split(header), sensors)
+        self._has_decimal_commas = markers.decimal == "," or (
+            self.separator == ";" and not markers.decimal
+        )
         if not self.names or any(self.names.count(sensor) > 1 for sensor in sensors):
             raise GapfitError("The first line of the input must name the columns, each once.")
         self._gaps = {name: markers.tokens_for(name) for name in sensors}
@@ -47,12 +51,19 @@ class LineReader:
 
     def _split(self, line: str) -> list[str]:
         try:  # Each line stands alone, so that an open quotation mark cannot swallow the next.
-            return [cell.strip() for cell in next(csv.reader([line], delimiter=self.separator))]
+            return [
+                cell.strip()
+                for cell in next(
+                    csv.reader(
+                        [line.strip(" \r\n")], delimiter=self.separator, skipinitialspace=True
+                    )
+                )
+            ]
         except csv.Error:
             return []
 
     def _reading(self, sensor: str, cell: str) -> float:
-        value = _number(cell)
+        value = _number(cell.replace(",", ".") if self._has_decimal_commas else cell)
         if not cell or cell in self._gaps[sensor] or value in self._codes[sensor]:
             return np.nan
         if not abs(value) <= LARGEST:

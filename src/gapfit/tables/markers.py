@@ -1,28 +1,30 @@
-"""Which cells of a file stand for a gap."""
+"""What the user has said of a file's cells."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import polars as pl
 
 from gapfit.errors import GapfitError, listed
+from gapfit.tables.dates import Order
+from gapfit.tables.names import respelt
+from gapfit.tables.numbers import Mark
 
 Token: TypeAlias = str | float
 Tokens: TypeAlias = Token | Iterable[Token] | Mapping[str, Token | Iterable[Token]] | None
 Rule: TypeAlias = tuple[str | None, str]
 """A column, or None for all of them, and a token."""
 
-_USUAL_ANYWHERE = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "?"]
-_USUAL_AMONG_NUMBERS = r"(?i)^(n\.?/?a\.?|nan|null|none|missing|[-–—.?]+|#[^ ]+[!?]|#n/?[avd])$"
-
 
 @dataclass(frozen=True)
 class GapMarkers:
-    """What the user has declared to be, or not to be, a gap."""
+    """What is, and is not, a gap. And how to read numbers and dates that could go either way."""
 
     missing: tuple[Rule, ...] = ()
     not_missing: tuple[Rule, ...] = ()
+    decimal: Mark | None = None
+    dates: Order | None = None
 
     @classmethod
     def of(cls, missing: Tokens, not_missing: Tokens) -> "GapMarkers":
@@ -33,40 +35,42 @@ class GapMarkers:
         return GapMarkers(
             (*(rule for rule in self.missing if rule not in later.not_missing), *later.missing),
             (*(rule for rule in self.not_missing if rule not in later.missing), *later.not_missing),
+            later.decimal or self.decimal,
+            later.dates or self.dates,
         )
 
+    @property
+    def columns(self) -> list[str]:
+        return sorted({c for c, _ in self.missing + self.not_missing if c is not None})
+
+    def spelt_as(self, names: list[str]) -> "GapMarkers":
+        """With each column as the table spells it."""
+        spellings = dict(zip(self.columns, respelt(self.columns, names), strict=True))
+        missing, not_missing = (
+            tuple((column and spellings[column], token) for column, token in rules)
+            for rules in (self.missing, self.not_missing)
+        )
+        return replace(self, missing=missing, not_missing=not_missing)
+
     def check_columns(self, names: list[str]) -> None:
-        named = {column for column, _ in self.missing + self.not_missing if column is not None}
-        if unknown := sorted(named - set(names)):
+        if unknown := sorted(set(self.spelt_as(names).columns) - set(names)):
             raise GapfitError(
                 f"A gap marker names {listed(unknown)}, but the columns are {listed(names)}."
             )
 
     def declared(self, name: str, values: pl.Series) -> pl.Series:
-        """Those of a column's distinct values, text or numbers, that were declared missing."""
-        return values.filter(self._verdicts(name, values).fill_null(False))
-
-    def among(self, name: str, values: pl.Series, levels: Collection[str] | None) -> pl.Series:
-        """Those of a column's distinct texts that mark a gap, by declaration or by custom.
-
-        `levels` are those of a column that is known to be text.
-        """
-        verdicts = self._verdicts(name, values)
-        declared = verdicts.fill_null(False)
-        rest = values.filter(~declared)
-        usual = _usual(rest) if levels is None else _usual_beside(rest, levels)
-        usual &= verdicts.filter(~declared).is_null()
-        return pl.concat([values.filter(declared), rest.filter(usual)])
+        """Which of a column's values, text or numbers, were declared missing."""
+        return self.verdicts(name, values).fill_null(False)
 
     def tokens_for(self, name: str) -> list[str]:
         """The tokens that were declared missing for a column."""
         tokens = pl.Series([token for _, token in self.missing], dtype=pl.String)
-        return self.declared(name, tokens).to_list()
+        return tokens.filter(self.declared(name, tokens)).to_list()
 
     def has_settled(self, name: str, token: str) -> bool:
-        return self._verdicts(name, pl.Series([token]))[0] is not None
+        return self.verdicts(name, pl.Series([token]))[0] is not None
 
-    def _verdicts(self, name: str, values: pl.Series) -> pl.Series:
+    def verdicts(self, name: str, values: pl.Series) -> pl.Series:
         """For each value, whether the user calls it a gap: null if they have not said."""
         verdicts = pl.repeat(None, len(values), dtype=pl.Boolean, eager=True)
         for scope in (None, name):  # A rule for one column overrides a rule for all.
@@ -76,31 +80,21 @@ class GapMarkers:
         return verdicts
 
 
-def _usual(values: pl.Series) -> pl.Series:
-    """The markers that need no declaring. Among text there are fewer: "None" can be a level."""
-    marks = values.str.contains(_USUAL_AMONG_NUMBERS)
-    if not values.filter(~marks).cast(pl.Float64, strict=False).has_nulls():
-        return marks
-    return _usual_beside(values, [])
-
-
-def _usual_beside(values: pl.Series, levels: Collection[str]) -> pl.Series:
-    """The markers among text. Known levels decide, so that a row reads the same in any file."""
-    known = pl.Series(list(levels), dtype=pl.String)
-    words = known if levels else values.filter(~values.is_in(_USUAL_ANYWHERE))
-    marks = values.is_in(_USUAL_ANYWHERE) & ~values.is_in(known.implode())
-    if words.str.contains(r"^([A-Z]{2}|EMEA|APAC|LATAM)$").all():
-        marks &= values != "NA"  # Beside "EU" or "ZA" it is North America, or Namibia.
-    return marks
+def as_numbers(tokens: Iterable[str]) -> pl.Series:
+    """Those of the tokens that are numbers, with either decimal mark."""
+    texts = pl.Series(list(tokens), dtype=pl.String)
+    return texts.str.replace(r",(\d\d?)$", ".$1").cast(pl.Float64, strict=False).drop_nulls()
 
 
 def _matches(values: pl.Series, tokens: list[str]) -> pl.Series:
     """Which values are these tokens. Numbers match by value, so -999 finds -999.0."""
-    numbers = pl.Series(tokens).cast(pl.Float64, strict=False).drop_nulls()
+    numbers = as_numbers(tokens)
     if values.dtype.is_float():
-        return values.is_in(numbers.cast(values.dtype).implode())
+        return values.is_in(numbers.cast(values.dtype).implode()).fill_null(False)
     by_value = values.cast(pl.Float64, strict=False).is_in(numbers.implode()).fill_null(False)
-    return by_value | values.cast(pl.String).is_in(tokens)
+    return (
+        by_value | values.is_in(tokens).fill_null(False) if values.dtype == pl.String else by_value
+    )
 
 
 def _rules(tokens: Tokens) -> tuple[Rule, ...]:

@@ -40,5 +40,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise GapfitError(f"{path.name} could not be written: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)

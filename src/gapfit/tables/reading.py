@@ -1,43 +1,48 @@
 """From a file to a typed frame."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
 import polars as pl
 
-from gapfit.errors import GapfitError, counted, listed, warn
-from gapfit.tables.formats import Dialect, Format, read_delimited, read_parquet, read_workbook
+from gapfit.errors import GapfitError
+from gapfit.tables.code_doubts import code_doubts
+from gapfit.tables.dates import Order
+from gapfit.tables.delimited import read_delimited
+from gapfit.tables.findings import Findings
+from gapfit.tables.formats import Format, read_parquet
+from gapfit.tables.kinds import Typist, without_declared
+from gapfit.tables.layout import HEAD_ROWS
 from gapfit.tables.markers import GapMarkers, Tokens
-
-_ISO_DATE = r"^\d{4}-\d\d-\d\d"
+from gapfit.tables.names import respelt
+from gapfit.tables.numbers import MARKS, Mark
+from gapfit.tables.placement import Placement
+from gapfit.tables.workbooks import read_workbook
 
 
 @dataclass(frozen=True, eq=False)
 class TableFile:
     """A file's table, with what it takes to write the cells back as they were.
 
-    `cells` is `table` before typing: text as written, or Parquet's own values.
+    `marks` has the decimal mark of each column that shows one. Parquet has no `placement`.
     """
 
+    path: Path
     table: pl.DataFrame
-    cells: pl.DataFrame
-    header: list[str]
-    dialect: Dialect | None
+    findings: Findings
+    own_names: list[str]
+    marks: Mapping[str, Mark]
+    placement: Placement | None
 
-    def only(self, names: list[str]) -> "TableFile":
-        return TableFile(
-            pl.DataFrame([self.table[name] for name in names]),
-            pl.DataFrame([self.cells[name] for name in names]),
-            names,
-            self.dialect,
-        )
-
-    def repeated(self, times: int) -> "TableFile":
-        table, cells = (pl.concat([frame] * times) for frame in (self.table, self.cells))
-        return replace(self, table=table, cells=cells)
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        """The table as it was written."""
+        if self.placement is None:
+            return self.table
+        return self.placement.table_in(self.placement.grid.as_text(), self.table.columns)
 
 
 def read_table(
@@ -45,11 +50,17 @@ def read_table(
     missing: Tokens = None,
     not_missing: Tokens = None,
     sheet: str | None = None,
+    *,
+    header: int | None = None,
+    decimal: Mark | None = None,
+    dates: Order | None = None,
 ) -> pl.DataFrame:
-    r"""Read a CSV, TSV, Parquet or xlsx file whose first row names the columns.
+    r"""Read delimited text, gzipped or not, a Parquet file or a workbook.
 
-    Empty cells and the usual markers, such as ``NA`` and ``?``, become nulls. A warning counts the
-    cells of each marker that was taken as a gap without being declared.
+    Empty cells, the usual markers such as ``NA``, and any word among numbers become nulls. Titles,
+    units and totals are skipped. Warnings say what was done, and name whatever could be read in
+    two ways, such as a value like −999. They cite the command line's options, which are these
+    parameters.
 
     Parameters
     ----------
@@ -58,9 +69,15 @@ def read_table(
     missing : list of values, or dict of such lists by column, optional
         Further values that stand for a gap.
     not_missing : list of values, or dict of such lists by column, optional
-        Values to keep, though they look like a marker.
+        Values to keep, though they look like a gap.
     sheet : str, optional
-        A workbook's sheet. The default is the first.
+        A workbook's sheet. The default is the first with a table.
+    header : int, optional
+        The row of names, counting from 1, or 0 if there is none. By default it is found.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file does not show whether 1,234 is about one or a thousand.
+    dates : {"dmy", "mdy"}, optional
+        The order of day and month, where the file does not show it.
 
     Returns
     -------
@@ -71,132 +88,69 @@ def read_table(
     >>> import tempfile, pathlib
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "loans.csv")
-    ...     _ = path.write_text("income,job\n-999,clerk\n52,\n")
+    ...     _ = path.write_text("income;job\n-999;clerk\n1.052,5;\n")
     ...     read_table(path, missing=[-999]).rows()
-    [(None, 'clerk'), (52, None)]
+    [(None, 'clerk'), (1052.5, None)]
     """
-    markers = GapMarkers.of(missing, not_missing)
-    table = read_file(Path(path), markers, sheet).table
-    markers.check_columns(table.columns)
-    return table
+    if decimal not in (None, *MARKS) or dates not in (None, "dmy", "mdy"):
+        raise GapfitError("decimal must be '.' or ',', and dates 'dmy' or 'mdy'.")
+    markers = replace(GapMarkers.of(missing, not_missing), decimal=decimal, dates=dates)
+    source = read_file(Path(path), markers, sheet, header)
+    markers.check_columns(source.table.columns)
+    source.findings.report(path)
+    return source.table
 
 
 def read_file(
     path: Path,
     markers: GapMarkers,
     sheet: str | None = None,
-    levels: Mapping[str, Collection[str]] | None = None,
+    header: int | None = None,
+    known: Mapping[str, Collection[str]] | None = None,
+    names: Iterable[str] = (),
 ) -> TableFile:
-    """Read a table.
+    """Read a table, and leave it to the caller to report the findings.
 
-    `levels` gives the columns that a model knows as text. They stay text, and their levels stay
-    values, however they look in this file.
+    `known` has a model's levels for each of its columns, which are none for numbers. Those columns,
+    and any of `names`, are found under another letter case too, and take the caller's spelling.
     """
-    levels = levels or {}
-    kind, dialect = Format.of(path), None
+    known, kind, findings = known or {}, Format.of(path), Findings()
     if sheet is not None and kind is not Format.WORKBOOK:
         raise GapfitError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
+    if header is not None and not 0 <= header < HEAD_ROWS:
+        raise GapfitError(
+            f"The row of names must be among the first {HEAD_ROWS - 1}, or 0 for none."
+        )
+    placement, marks = None, {}
     if kind is Format.PARQUET:
-        cells = read_parquet(path)
-        table = pl.DataFrame([_without_declared(column, markers) for column in cells])
-        return TableFile(table, cells, cells.columns, dialect)
-    if kind is Format.WORKBOOK:
-        grid, sheets = read_workbook(path, sheet)
-        if sheet is None and len(sheets) > 1:
-            warn(f"Read sheet {sheets[0]!r} of {path}, which also has {listed(sheets[1:])}.")
+        table = read_parquet(path)
+        own_names = table.columns
+        table.columns = respelt(own_names, [*known, *names])
+        markers = markers.spelt_as(table.columns)
+        table = pl.DataFrame([without_declared(column, markers) for column in table])
     else:
-        grid, dialect = read_delimited(path)
-    if grid.is_empty():
-        raise GapfitError(f"{path} is empty.")
-    header = [cell or "" for cell in grid.row(0)]
-    cells = grid.slice(1).rename(dict(zip(grid.columns, _names(path, header), strict=True)))
-    if 3 * sum((column == column.name).any() for column in cells) > max(cells.width, 3):
-        warn(f"The first row of {path} was taken as names, but looks like data: check it.")
-    found: Counter[str] = Counter()
-    table = pl.DataFrame([_typed(c, markers, levels.get(c.name), found) for c in cells])
-    declared = {token for _, token in markers.missing}
-    if counts := [
-        f"{token!r} ({counted(count, 'cell')})"
-        for token, count in found.most_common()
-        if token not in declared and not token.lstrip("-+")[:1].isdigit()
-    ]:
-        warn(f"Read as gaps in {path}: {', '.join(counts)}.")
-    return TableFile(table, cells, header, dialect)
+        if kind is Format.WORKBOOK:
+            grid = read_workbook(path, sheet, header, findings)
+        else:
+            grid = read_delimited(path, header, [name for name in known if known[name]])
+        placement = Placement.of(grid)
+        if not placement.columns:
+            raise GapfitError(f"{path} is empty.")
+        placement.announce(path, findings, was_told=header is not None)
+        own_names = placement.names
+        cells = placement.table_in(grid.body, respelt(own_names, [*known, *names]))
+        if header is None and _repeats_its_names(cells):
+            findings.notes.append(
+                f"The first row of {path} was taken as names, but looks like data. If it is, say "
+                "--header 0."
+            )
+        markers = markers.spelt_as(cells.columns)
+        typist = Typist(markers, known, grid.dialect.separator if grid.dialect else None, findings)
+        table, marks = typist.typed(cells), typist.marks
+    findings.doubts += code_doubts(table, markers)
+    return TableFile(path, table, findings, own_names, marks, placement)
 
 
-def _names(path: Path, header: list[str]) -> list[str]:
-    numbers = pl.Series(header).str.strip_chars().cast(pl.Float64, strict=False).drop_nulls()
-    in_order = numbers.is_sorted() or numbers.is_sorted(descending=True)  # As wavelengths are.
-    is_data = 2 * len(numbers) > len(header) and not in_order
-    if is_data or (len(header) > 3 and 2 * header.count("") > len(header)):
-        raise GapfitError(
-            f"The first row of {path} ({listed(filter(None, header), 3)}) does not name the "
-            "columns: add a row of names, or remove the rows above it."
-        )
-    names = [cell.strip() or f"Unnamed: {j}" for j, cell in enumerate(header)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise GapfitError(
-            f"The first row of {path} has {listed(repeated)} more than once: it must give each "
-            "column a name of its own."
-        )
-    return names
-
-
-def _without_declared(column: pl.Series, markers: GapMarkers) -> pl.Series:
-    """A typed column marks its own gaps, so only the user's markers apply."""
-    if not markers.missing:
-        return column
-    if column.dtype in (pl.Categorical, pl.Enum):
-        return _without_declared(column.cast(pl.String), markers).cast(column.dtype)
-    if not (column.dtype.is_numeric() or column.dtype == pl.String):
-        return column
-    values = column.alias("cell")
-    marks = markers.declared(column.name, values.drop_nulls().unique())
-    return _blanked(values, marks).alias(column.name)
-
-
-def _typed(
-    cells: pl.Series, markers: GapMarkers, levels: Collection[str] | None, found: Counter[str]
-) -> pl.Series:
-    """Turn markers into nulls, counting them in `found`, and give the rest their type."""
-    # Under its own name, polars could take the column for a pattern, such as * or ^a$.
-    name, text = cells.name, cells.alias("cell").str.strip_chars()
-    text = text.set(text == "", None) if (text == "").any() else text
-    numbers = text.cast(pl.Float64, strict=False)
-    all_numbers = numbers.null_count() == text.null_count() and not numbers.is_nan().any()
-    if markers.missing or not all_numbers:
-        marks = markers.among(name, text.drop_nulls().unique(), levels)
-        found.update(dict(sorted(text.filter(text.is_in(marks.implode())).value_counts().rows())))
-        text = _blanked(text, marks)
-        if levels is None and (text == "NA").any() and not markers.has_settled(name, "NA"):
-            warn(f"'NA' in {name!r} was kept as a code, like the rest. If it is a gap, declare it.")
-    return (_narrowest(text) if levels is None else text).alias(name)
-
-
-def _blanked(column: pl.Series, marks: pl.Series) -> pl.Series:
-    return column.set(column.is_in(marks.implode()).fill_null(False), None)
-
-
-def _narrowest(text: pl.Series) -> pl.Series:
-    """Integers, floats, booleans or ISO dates if every cell is one, and text otherwise."""
-
-    def whole_column(parsed: pl.Series) -> bool:
-        return parsed.null_count() == text.null_count()
-
-    present = text.drop_nulls()
-    if whole_column(floats := text.cast(pl.Float64, strict=False)):
-        if present.is_empty() or present.str.contains_any([".", "e", "E", "i", "I"]).any():
-            return floats
-        integers = text.cast(pl.Int64, strict=False)
-        # Leading zeros, and more digits than an integer holds, are the marks of a code.
-        is_code = not whole_column(integers) or present.str.contains(r"^0\d").any()
-        return text if is_code else integers
-    if present.str.contains(r"(?i)^(true|false)$").all():
-        return text.str.to_lowercase() == "true"
-    if present.str.contains(_ISO_DATE).all():
-        only_dates = present.str.contains(_ISO_DATE + "$").all()
-        try:
-            return text.str.to_date("%Y-%m-%d") if only_dates else text.str.to_datetime()
-        except pl.exceptions.PolarsError:
-            return text
-    return text
+def _repeats_its_names(cells: pl.DataFrame) -> bool:
+    texts = (column for column in cells.head(1000) if column.dtype == pl.String)
+    return 3 * sum((column == column.name).any() for column in texts) > max(cells.width, 3)

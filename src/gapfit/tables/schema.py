@@ -14,6 +14,7 @@ from gapfit.numerics.bounds import Bounds
 from gapfit.tables.cells import labels_of
 from gapfit.tables.columns import UNSEEN, Column, describe, reasons, refuse_numbers_as_text
 from gapfit.tables.frames import ArrayTable, FrameTable, Table
+from gapfit.tables.names import respelt
 
 Columns: TypeAlias = Iterable[str | int] | str | int
 """One column or several, each by name or by position."""
@@ -86,9 +87,9 @@ class Schema:
 
     @property
     def text_levels(self) -> dict[str, list[str]]:
-        """The levels of each column of text."""
+        """The levels of each column of text, and none for each column of numbers."""
         texts = {c.name: [v for v in c.levels if isinstance(v, str)] for c in self.used}
-        return {name: levels for name, levels in texts.items() if levels}
+        return {c.name: texts[c.name] for c in self.used if texts[c.name] or not c.levels}
 
     def commonest(self, counts: Indices | Mask) -> str:
         """The names of the used columns whose count is not zero, the largest first."""
@@ -131,7 +132,7 @@ class Schema:
             elif isinstance(table, FrameTable) and names != self.names:
                 warn("The model has no column names, so X's columns are matched by position.")
             return [None if name in lost else j for j, name in enumerate(self.names)]
-        places = {name: j for j, name in enumerate(names) if name not in lost}
+        places = {name: j for j, name in enumerate(respelt(names, self.names)) if name not in lost}
         expected = [name for name in self.used_names if name not in lost]
         absent = [name for name in expected if name not in places]
         if 2 * len(absent) > len(expected):

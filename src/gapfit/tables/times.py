@@ -10,11 +10,13 @@ import polars as pl
 from gapfit.errors import GapfitError
 from gapfit.numerics.arrays import Floats
 from gapfit.tables.cells import Cells, Labels, is_number
+from gapfit.tables.frames import Table
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME_NAME = re.compile(
     r"(?i)^(t|ts|step|day|hour|minute|second|year|epoch)s?$|^(date|time(stamp)?|elapsed)([\W_]|$)|timestamp"
 )
+_STAMP_NAME = re.compile(r"(?i)date|time|epoch|(^|_)(ts|at)$")
 _IN_ORDER = 200
 
 
@@ -39,6 +41,32 @@ def time_column(table: pl.DataFrame, group: str | None) -> str | None:
     return max(found, key=found.__getitem__, default=None)
 
 
+def is_timestamps(name: str, values: Floats) -> bool:
+    """Whether numbers are dates in disguise, such as 20240331 or seconds since 1970."""
+    return bool(_STAMP_NAME.search(name) and np.fmin.reduce(values) > 1.9e7)
+
+
+def moments(table: Table, position: int) -> Floats:
+    """A column's seconds. Beside a column of days, times of day belong to them, and the reverse."""
+    own, partners = table.cells(position), {date: time, time: date}
+    for j in (position + 1, position - 1):
+        if (
+            _kind(own) in partners
+            and 0 <= j < len(table.names)
+            and _kind(table.cells(j)) is partners[_kind(own)]
+        ):
+            return seconds_of(own) + seconds_of(table.cells(j))
+    return seconds_of(own)
+
+
+def _kind(cells: Cells) -> type:
+    """The type of the values. Datetimes that are all midnight are days, as pandas has them."""
+    if not isinstance(cells, Labels) or not cells.values:
+        return float
+    is_days = all(isinstance(v, date) and _seconds(v) % 86_400 == 0 for v in cells.values[:100])
+    return date if is_days else type(cells.values[0])
+
+
 def seconds_of(cells: Cells) -> Floats:
     """Numbers as they are, and dates, times and durations in seconds. Gaps give NaN."""
     return cells.mapped(map(_seconds, cells.values)) if isinstance(cells, Labels) else cells
@@ -52,7 +80,7 @@ def _seconds(value: Any) -> float:
             # Sorted as text, 10/03/2004 would come before 11/01/2003.
             raise GapfitError(
                 f"The time {value!r} cannot be put in order: give numbers, or dates like "
-                "2024-03-31."
+                "2024-03-31, or say which of day and month is first with --dates."
             ) from None
     if isinstance(value, np.datetime64):
         value = value - np.datetime64(0, "s")

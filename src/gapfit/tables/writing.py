@@ -1,7 +1,12 @@
-"""From a frame to a file."""
+"""From a frame to a file, in the manner of the file that it came from."""
 
 import codecs
-from dataclasses import replace
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,10 +15,14 @@ import xlsxwriter
 
 from gapfit.errors import GapfitError
 from gapfit.tables.formats import Dialect, Format
+from gapfit.tables.layout import Row
+from gapfit.tables.numbers import Mark
 from gapfit.tables.outputs import whole_file
+from gapfit.tables.placement import Placement
 from gapfit.tables.reading import TableFile
+from gapfit.tables.spelling import as_text
 
-_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_575, 16_384, 32_767
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _SHEET_INTEGERS = 10**15
 
 
@@ -28,62 +37,123 @@ def output_format(path: Path) -> Format:
 
 
 def write_table(
-    table: pl.DataFrame, path: Path, source: TableFile, header: list[str] | None = None
+    table: pl.DataFrame,
+    path: Path,
+    source: TableFile,
+    copied: Collection[str] = (),
+    in_place: bool = False,
 ) -> None:
-    """Write a table that was made from `source`, row for row.
+    """Write a table whose rows are the source's, once or several times over.
 
-    In a text file, the source's observed cells keep their spelling, and its dialect stays.
+    The observed cells of the `copied` columns keep the source's text, and a text file its dialect.
+    `in_place` says that the table starts with all the source's columns. In a file of the same kind,
+    it then stands among the same titles, units and notes.
     """
-    kind, header = output_format(path), header or table.columns
+    kind, placement = output_format(path), source.placement
+    if kind is not Format.PARQUET:
+        _check_flat(table, path)
+    if kind is Format.DELIMITED:
+        table = pl.DataFrame([_spelt(c, source, c.name in copied) for c in table])
+    else:
+        table = pl.DataFrame([_unmerged(c, source) if c.name in copied else c for c in table])
+    spellings = dict(zip(source.table.columns, source.own_names, strict=True))
+    header = [spellings.get(name, name) if name in copied else name for name in table.columns]
+    page = _Page([header], table, [])
+    if in_place and placement and bool(placement.grid.dialect) == (kind is Format.DELIMITED):
+        page = page if kind is Format.PARQUET else _Page.around(table, placement)
     with whole_file(path) as file:
         if kind is Format.PARQUET:
-            table.write_parquet(file)
-            return
-        if nested := [name for name, dtype in table.schema.items() if not _is_flat(dtype)]:
-            raise GapfitError(f"Column {nested[0]!r} cannot be written to {path}: use .parquet.")
-        if kind is Format.WORKBOOK:
-            _write_workbook(table, header, file)
+            # Written in one piece, so that a full disk is reported as what it is.
+            table.rename(dict(zip(table.columns, header, strict=True))).write_parquet(
+                packed := io.BytesIO()
+            )
+            file.write(packed.getbuffer())
+        elif kind is Format.WORKBOOK:
+            _write_workbook(page, file, placement.grid.sheet if placement else None)
         else:
-            spelt = pl.DataFrame([_as_in_source(column, source) for column in table])
-            _write_delimited(spelt, header, file, _dialect(path, source))
+            _write_delimited(page, file, _dialect(path, source))
 
 
-def _is_flat(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object))
+@dataclass(frozen=True, eq=False)
+class _Page:
+    """All the rows of a file."""
+
+    above: list[Row]
+    body: pl.DataFrame
+    below: list[Row]
+
+    @classmethod
+    def around(cls, table: pl.DataFrame, placement: Placement) -> "_Page":
+        grid, count = placement.grid, len(placement.columns)
+        added, above = table.columns[count:], [list(row) for row in grid.above]
+        if added and placement.header is None:
+            above.append(table.columns)
+        elif added and grid.top.header is not None and placement.header is not None:
+            above[grid.top.header] = placement.header + added
+        own = dict(zip(placement.columns, table.get_columns(), strict=False))
+        nothing = pl.repeat(None, len(table), dtype=pl.String, eager=True)
+        columns = [own.get(j, nothing) for j in range(grid.top.width)] + table.get_columns()[count:]
+        body = pl.DataFrame({f"cell {j}": column for j, column in enumerate(columns)})
+        ending = grid.as_text()[placement.end :].fill_null("").rows()
+        below = [[*row, *[""] * len(added)] for row in ending if any(row)]
+        return cls(above, body, below + grid.below)
+
+
+def _check_flat(table: pl.DataFrame, path: Path) -> None:
+    for name, dtype in table.schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object):
+            raise GapfitError(f"Column {name!r} cannot be written to {path}: use .parquet.")
 
 
 def _dialect(path: Path, source: TableFile) -> Dialect:
-    usual = Dialect.usual_for(path)
-    if source.dialect is None:
+    usual, own = Dialect.usual_for(path), source.placement and source.placement.grid.dialect
+    if not own:
         return usual
-    changes_kind = "\t" in (usual.separator, source.dialect.separator)
-    if changes_kind and path.suffix.lower() in (".csv", ".tsv", ".tab"):
-        return replace(source.dialect, separator=usual.separator)
-    return source.dialect
+    changes_kind = own.separator == " " or "\t" in (usual.separator, own.separator)
+    keeps_its_name = path.suffix.lower() in source.path.name.lower()
+    if changes_kind and path.suffix.lower() in (".csv", ".tsv", ".tab") and not keeps_its_name:
+        return replace(own, separator=usual.separator)
+    return own
 
 
-def _as_in_source(column: pl.Series, source: TableFile) -> pl.Series:
-    """The column with the source's own text in every cell that has not been filled."""
-    if source.cells.schema.get(column.name) != pl.String:
-        return column
+def _spelt(column: pl.Series, source: TableFile, is_copied: bool) -> pl.Series:
+    """A column as text. A copied one has the source's own in every cell that was not filled."""
     name, column = column.name, column.alias("cell")
-    cells, read = source.cells[name], source.table[name].alias("cell")
-    fills = column.cast(pl.String)
+    mark = _decimal_mark(source, name)
+    if not (is_copied and source.placement):
+        return (as_text(column, None, mark) if mark == "," else column).alias(name)
+    cells, read = (_repeated(own[name], len(column)) for own in (source.cells, source.table))
+    fills = as_text(column, cells.filter(read.is_not_null()), mark)
     if column.dtype == pl.Boolean:
         spellings = dict(zip(read.cast(pl.String), cells, strict=True))
         fills = fills.replace({word: spellings.get(word, word) for word in ("true", "false")})
-    return fills.zip_with(read.is_null() & column.is_not_null(), cells).alias(name)
+    text = fills.zip_with(read.is_null() & column.is_not_null(), cells)
+    return text.set((text == "").fill_null(False), None).alias(name)
 
 
-def _write_delimited(
-    table: pl.DataFrame, header: list[str], file: BinaryIO, dialect: Dialect
-) -> None:
-    names = pl.DataFrame([[name or None for name in header]], table.columns, orient="row")
-    encoder = codecs.getincrementalencoder(dialect.encoding)()
-    for part in (names, *table.iter_slices()):
-        text = part.write_csv(
-            include_header=False, separator=dialect.separator, line_terminator=dialect.line_end
-        )
+def _decimal_mark(source: TableFile, name: str) -> Mark:
+    """That of the source's column of this name, or else of most of its columns."""
+    counts = Counter(source.marks.values())
+    is_text_file = source.placement is not None and source.placement.grid.dialect is not None
+    return source.marks.get(name, "," if is_text_file and counts[","] > counts["."] else ".")
+
+
+def _unmerged(column: pl.Series, source: TableFile) -> pl.Series:
+    """Text as the source has it, though reading has stripped it or put its spelling right."""
+    if column.dtype != pl.String or source.table[column.name].dtype != pl.String:
+        return column
+    cells, read = (_repeated(own[column.name], len(column)) for own in (source.cells, source.table))
+    return cells.zip_with(read.is_not_null(), column.alias("cell")).alias(column.name)
+
+
+def _repeated(column: pl.Series, length: int) -> pl.Series:
+    return pl.concat([column.alias("cell")] * max(length // max(len(column), 1), 1))
+
+
+def _write_delimited(page: _Page, file: BinaryIO, dialect: Dialect) -> None:
+    encoder, separator = codecs.getincrementalencoder(dialect.encoding)(), dialect.separator
+
+    def write(text: str) -> None:
         try:
             file.write(encoder.encode(text))
         except UnicodeEncodeError as error:
@@ -92,34 +162,43 @@ def _write_delimited(
                 "input as UTF-8, or write .xlsx."
             ) from None
 
+    def write_rows(rows: list[Row]) -> None:
+        for row in rows:
+            # Under any other line end, the writer would not quote a line break within a cell.
+            csv.writer(line := io.StringIO(), delimiter=separator).writerow(row)
+            write(line.getvalue()[:-2] + dialect.line_end)
 
-def _write_workbook(table: pl.DataFrame, header: list[str], file: BinaryIO) -> None:
-    if table.height > _SHEET_ROWS or table.width > _SHEET_COLUMNS:
+    write_rows(page.above)
+    # Between spaces, an empty cell would not show.
+    options = {"separator": separator, "null_value": "NA" if separator == " " else ""}
+    for part in page.body.iter_slices():
+        write(part.write_csv(include_header=False, line_terminator=dialect.line_end, **options))  # type: ignore[call-overload]
+    write_rows(page.below)
+
+
+def _write_workbook(page: _Page, file: BinaryIO, sheet_name: str | None) -> None:
+    table, start = page.body, len(page.above)
+    if start + table.height + len(page.below) > _SHEET_ROWS or table.width > _SHEET_COLUMNS:
         raise GapfitError("The table is larger than a worksheet can be: write .csv or .parquet.")
-    options = {
-        "strings_to_formulas": False,
-        "strings_to_urls": False,
-        "nan_inf_to_errors": True,
-        "remove_timezone": True,
-        "constant_memory": True,
-    }
-    with xlsxwriter.Workbook(file, options) as book:
-        sheet = book.add_worksheet()
-        # Even with the options above, "{=A1}" would become a formula.
-        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
+    options = {"nan_inf_to_errors": True, "remove_timezone": True, "in_memory": True}
+    table, packed = pl.DataFrame(map(_for_a_sheet, table)), io.BytesIO()
+    with xlsxwriter.Workbook(packed, options) as book:
+        sheet = book.add_worksheet(sheet_name and sheet_name[:31])
+        # Left to itself, the writer makes formulas of "=A1" and "{=A1}", and links of addresses.
+        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell) if cell[2] else 0)
         shapes = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
         styles = {kind: book.add_format({"num_format": shape}) for kind, shape in shapes.items()}
         for j, dtype in enumerate(table.dtypes):
             if dtype.is_temporal():
                 sheet.set_column(j, j, 19, styles[dtype.base_type()])
-        sheet.write_row(0, 0, header)
-        for i, row in enumerate(pl.DataFrame(map(_for_a_sheet, table)).iter_rows(), start=1):
+        for i, row in enumerate(chain(page.above, table.iter_rows(), page.below)):
             sheet.write_row(i, 0, row)
+    file.write(packed.getbuffer())
 
 
 def _for_a_sheet(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String and (column.str.len_chars() > _SHEET_CELL_LENGTH).any():
-        raise GapfitError(f"Column {column.name!r} has text too long for a worksheet: write .csv.")
+        raise GapfitError("A cell has text too long for a worksheet: write .csv or .parquet.")
     if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= _SHEET_INTEGERS).any():
         return column.cast(pl.String)  # A spreadsheet keeps fifteen digits of a number.
     return column.fill_nan(None) if column.dtype.is_float() else column

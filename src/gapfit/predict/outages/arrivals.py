@@ -90,8 +90,8 @@ class Arrival:
         check_level(level)
         if self.outlook is None or self.outlook.intervals is None:
             raise GapfitError(
-                "This model has no intervals, since too few rows could be held out or its file "
-                "is from gapfit 0.1: fit it anew, on 20 rows or more."
+                "This model has no intervals, since its fit could not hold out 20 rows or its "
+                "file is from gapfit 0.1: fit it anew, on more rows if need be."
             )
         bounds = self.outlook.intervals.around(
             self.predicted[:, 0], self._gaps, self._unknown, level

@@ -24,13 +24,19 @@ class Familiarity:
     codes: Floats
     shares: Floats
     familiar: Mask
+    knows_empty_rows: bool
 
     @classmethod
     def of(cls, x: Floats, schema: Schema) -> "Familiarity":
         codes = gap_codes(schema)
-        counts = np.sum(np.isnan(x) | (x == codes), axis=0)
+        gaps = np.isnan(x) | (x == codes)
         enough = np.clip(_ENOUGH_SHARE * len(x), _FEWEST_GAPS, _ENOUGH_GAPS)
-        return cls(codes, counts / len(x), counts >= enough)
+        return cls(
+            codes,
+            gaps.mean(axis=0),
+            gaps.sum(axis=0) >= enough,
+            bool(gaps.all(axis=1).sum() >= enough),
+        )
 
     def gaps(self, x: Floats) -> Mask:
         """The cells that a model cannot use: gaps, and levels that training never saw."""
@@ -40,7 +46,9 @@ class Familiarity:
     def unfamiliar(self, x: Floats) -> Mask:
         """Those of them that it has not learned to handle."""
         is_unseen_level = np.isnan(x) & ~np.isnan(self.codes)
-        unfamiliar: Mask = (self.gaps(x) & ~self.familiar) | is_unseen_level
+        gaps = self.gaps(x)
+        is_empty = gaps.all(axis=1, keepdims=True) & (not self.knows_empty_rows)
+        unfamiliar: Mask = (gaps & ~self.familiar) | is_unseen_level | is_empty
         return unfamiliar
 
     def blanked(self, x: Floats, cells: Mask) -> Floats:

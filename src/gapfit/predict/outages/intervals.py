@@ -76,8 +76,10 @@ class Intervals:
     def around(self, predicted: Floats, gaps: Mask, unknown: Mask, level: float) -> Floats:
         """Lower and upper bounds. They are infinite in a band with too few rows for the level."""
         widths = self._half_widths(predicted, gaps, unknown, level)
-        floor = np.minimum(predicted, 0) if self.never_negative else -np.inf
-        return np.column_stack([np.maximum(predicted - widths, floor), predicted + widths])
+        lower, upper = predicted - widths, predicted + widths
+        if self.never_negative:
+            lower, upper = np.maximum(lower, np.minimum(predicted, 0)), np.maximum(upper, 0)
+        return np.column_stack([lower, upper])
 
     def _half_widths(self, predicted: Floats, gaps: Mask, unknown: Mask, level: float) -> Floats:
         ranks = np.ceil((self.counts + 1) * level - 1e-9) / self.counts

@@ -1,0 +1,182 @@
+"""Where the table stands among a file's rows: titles, names and units above, and totals below."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gapfit.numerics.arrays import Mask
+from gapfit.tables import numbers, words
+from gapfit.tables.dates import DATE_LIKE
+
+Row: TypeAlias = list[str]
+
+HEAD_ROWS = 200
+_MOST_CELLS_JUDGED = 400
+_MOST_DETAILS = 40
+_UNIT = re.compile(
+    r"[\[(].*[\])]|.{0,6}[%°º/²³^$€£].{0,8}|(?i:[kmcµμun]?(g|m|s|l|pa|w|wh|v|a|hz|j|mol|bar[ag]?)"
+    r"|[thkcf]|min|sec|deg ?[cf]|pp[mb]|psi[ag]?|rpm|ph|lbs?|ft|in|usd|eur|gbp|m3"
+    r"|(year|yr|day|month|unit)s?)"
+)
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|somme|totale?|totaal|average|mean)\W*")
+
+
+@dataclass(frozen=True)
+class Top:
+    """The table starts at row `start`. Its names are in row `header`, if it has any."""
+
+    header: int | None
+    start: int
+    width: int
+
+
+def find_top(rows: list[Row], header_row: int | None) -> Top:
+    """Judge from a file's first rows. `header_row` counts from one, and zero says there is none."""
+    widths = Counter(len(row) for row in rows[len(rows) // 3 :] if filled(row))
+    overall = Counter(map(len, rows))
+    width = max(widths or overall, key=lambda w: (widths[w], overall[w], w))
+    head = _Head.of(rows, width)
+    if header_row:
+        header = min(header_row, len(rows)) - 1
+        return Top(header, head.below_units(header), max(width, filled_width(rows[header])))
+    found = head.header()
+    if header_row == 0 or found is None:
+        return Top(None, head.first_data_row(), width)
+    return Top(found, head.below_units(found), max(width, filled_width(rows[found])))
+
+
+def filled(row: Row) -> list[str]:
+    return [cell for cell in map(str.strip, row) if cell]
+
+
+def filled_width(row: Row) -> int:
+    return max((j + 1 for j, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def is_note(row: Row) -> bool:
+    """Whether a row holds just a sentence, or the fence around a block of code."""
+    cells = filled(row)
+    is_sentence = len(cells) == 1 and re.search(r"[^\W\d]{3}.*[\s:]|^```|^#", cells[0])
+    return bool(is_sentence and row[0].strip() and not re.search(DATE_LIKE, cells[0]))
+
+
+def is_total(row: Row) -> bool:
+    return any(_TOTAL.fullmatch(cell) for cell in filled(row)[:1])
+
+
+@dataclass(frozen=True, eq=False)
+class _Head:
+    """The first rows, and their `cells`, cut or padded to one width.
+
+    A cell is a value (a number or a date), a word, or a gap.
+    """
+
+    rows: list[Row]
+    width: int
+    cells: NDArray[Any]
+    is_value: Mask
+    is_word: Mask
+
+    @classmethod
+    def of(cls, rows: list[Row], width: int) -> "_Head":
+        judged = min(width, _MOST_CELLS_JUDGED)
+        flat = [cell for row in rows for cell in (row[:judged] + [""] * judged)[:judged]]
+        text = numbers.tidied(pl.Series(flat, dtype=pl.String)).str.strip_chars()
+        is_value, is_gap = (
+            text.str.contains(kind).to_numpy().reshape(-1, judged)
+            for kind in (f"{numbers.ANY_NUMBER}|{DATE_LIKE}", f"^$|{words.AMONG_NUMBERS}")
+        )
+        return cls(rows, width, text.to_numpy().reshape(-1, judged), is_value, ~is_value & ~is_gap)
+
+    @cached_property
+    def _later(self) -> slice:
+        """The rows that are surely data."""
+        return slice(max(len(self.rows) // 3, min(1, len(self.rows) - 1)), None)
+
+    @cached_property
+    def _typed(self) -> Mask:
+        """The columns of numbers or dates."""
+        values, others = (own[self._later].sum(axis=0) for own in (self.is_value, self.is_word))
+        return np.asarray(values > others)
+
+    @cached_property
+    def _is_full(self) -> Mask:
+        """The rows that span the table. A title has a cell or two, or else a whole sentence."""
+        used = np.count_nonzero((self.cells[self._later] != "").any(axis=0))
+        counts = np.sum(self.cells != "", axis=1)
+        # The column of row labels may have no name, and R does not even leave room for one.
+        is_filled = (2 * counts > used) | ((counts > 0) & (used == 2) & (self.cells[:, -1] != ""))
+        least, most = self.width - (self.width > 2), 1.5 * self.width
+        fits = np.array([len(r) >= least and filled_width(r) <= most for r in self.rows])
+        return np.asarray(is_filled & fits)
+
+    def first_data_row(self) -> int:
+        has_only_values = self.is_value.any(axis=1) & ~self.is_word.any(axis=1)
+        is_wide = [len(row) >= self.width for row in self.rows]
+        return int(np.argmax(self._is_full | (has_only_values & np.array(is_wide))))
+
+    def header(self) -> int | None:
+        first = int(np.argmax(self._is_full))
+        if not self._typed.any():
+            return first
+        wordy, valued = (own[:, self._typed].sum(axis=1) for own in (self.is_word, self.is_value))
+        is_names = self._is_full & (wordy > 0) & (wordy >= valued)
+        is_data = self._is_full & (valued > wordy)
+        if (below_details := self._below_details(is_names)) is not None:
+            return below_details
+        if is_data[first]:
+            return first if self._has_new_words(first) or self._is_numbering(first) else None
+        above = np.flatnonzero(is_names[: np.argmax(is_data) if is_data.any() else None]).tolist()
+        # Names all differ. The groups above them, and the units below, repeat or leave blanks.
+        variety = {i: len({*self.cells[i, ~self.is_value[i]]} - {""}) for i in above}
+        return max(variety, key=variety.__getitem__, default=first)
+
+    def below_units(self, header: int) -> int:
+        """The first row after the header and any units."""
+        start = header + 1
+        return start + (start < len(self.rows) - 1 and self._is_units(start))
+
+    def _below_details(self, is_names: Mask) -> int | None:
+        """Over a narrow table, details such as "Rows,120" pass for rows. An empty row ends them."""
+        for row in np.flatnonzero(is_names[:_MOST_DETAILS]).tolist():
+            is_apart = row > 0 and not filled(self.rows[row - 1]) and not self._is_units(row)
+            if self.width <= 3 and is_apart and self._has_new_words(row):
+                return row if not self.is_value[:row, 0].any() else None
+        return None
+
+    def _has_new_words(self, row: int) -> bool:
+        """Whether a fair share of the typed columns have words here that are no status."""
+        own = self.cells[row, self._typed & self.is_word[row]].tolist()
+        if 4 * len(own) < self._typed.sum() or any(re.search(words.STATUS, word) for word in own):
+            return False
+        return not {*own} & {*self.cells[row + 1 :, self._typed].ravel()}
+
+    def _is_units(self, row: int) -> bool:
+        own = self.cells[row, self._typed & self.is_word[row]].tolist()
+        if not own or self.is_value[row].any():
+            return False
+        is_below_names = row > 0 and self._is_full[row - 1] and not self.is_value[row - 1].any()
+        is_varied = is_below_names and len({*own}) > 1 and self._has_new_words(row)
+        return bool(is_varied or any(map(_UNIT.fullmatch, own)))
+
+    def _is_numbering(self, row: int) -> bool:
+        """Wavelengths, years or 0, 1, 2: they run in order, and are unlike the values below."""
+        text = pl.Series(self.cells[row:].ravel(), dtype=pl.String).str.replace(",", ".")
+        values = text.cast(pl.Float64, strict=False).to_numpy().reshape(-1, self.cells.shape[1])
+        values = values[:, ~np.isnan(values[0]) & self._typed]
+        own, steps = values[0], np.diff(values[0])
+        if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
+            return False
+        has_words = (self.is_word[row] & self._typed).any()
+        if has_words or len(values) == 1 or np.array_equal(own, np.arange(len(own))):
+            return True
+        least, most = np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])
+        margin = (most - least) * max(0.5, 10 / len(values))
+        is_unlike = np.mean((own < least - margin) | (own > most + margin)) > 0.5
+        return bool(is_unlike or (len(steps) > 4 and np.allclose(steps, steps[0])))

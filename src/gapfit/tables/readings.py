@@ -1,0 +1,109 @@
+"""Whether a column of text holds numbers, and which of its cells are then gaps."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from gapfit.errors import listed
+from gapfit.tables import numbers, words
+from gapfit.tables.findings import Doubt
+from gapfit.tables.numbers import Mark
+
+_FEW_NUMBERS, _FEW_WORDS, _MOST_WORDS = 10, 3, 30
+_NUMBER = r"[-+]?[\d.,' ]*\d"
+_DRESSED_NUMBER = (
+    rf"^([<>≤≥~≈($€£¥]|(?i:approx|about|ca)\b)\W*{_NUMBER}\D*$"  # <0.05, $12
+    rf"|^{_NUMBER}( ?[%°€$£]\D*|\s[^\d\s]\S{{0,7}})$"  # 5%, 12 kg
+)
+_COULD_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """A column's `text`, the `numbers` in it, tidied, and the distinct values of the `rest`.
+
+    `is_plain` says that all the numbers are written as programs write them.
+    """
+
+    name: str
+    text: pl.Series
+    numbers: pl.Series
+    rest: pl.Series
+    is_plain: bool
+
+    @classmethod
+    def of(cls, name: str, text: pl.Series) -> "Readings":
+        is_plain = text.cast(pl.Float64, strict=False).is_not_nan().fill_null(False)
+        odd = text.filter(~is_plain).drop_nulls().unique(maintain_order=True)
+        is_number = numbers.tidied(odd).str.contains(numbers.ANY_NUMBER)
+        written = pl.concat([text.filter(is_plain), numbers.tidied(odd.filter(is_number))])
+        return cls(name, text, written, odd.filter(~is_number), not is_number.any())
+
+    @property
+    def statuses(self) -> set[str]:
+        """The words that stand among measurements here, and so are gaps in other columns too."""
+        return set(self.rest) if 0 < len(self.rest) <= _MOST_WORDS and self._is_measured else set()
+
+    def judge(self, statuses: set[str], is_expected: bool) -> bool | Doubt:
+        """Whether all the rest can be taken for gaps. A model may expect numbers here."""
+        strays = self.rest.filter(~self.rest.str.contains(words.AMONG_NUMBERS))
+        is_status = strays.str.contains(words.STATUS)
+        with_digits = strays.filter(strays.str.contains(r"\d") & ~is_status)
+        if len(with_digits):
+            return self._judge_dressed(with_digits, len(strays), is_expected)
+        if len(strays) > _MOST_WORDS:
+            return False
+        if is_expected or strays.is_empty():
+            return True
+        if (is_status | strays.is_in(statuses)).all():
+            # With no number at all it is a dead sensor, unless "Bad" has a "Good" beside it.
+            return len(self.numbers) > 0 or len(strays) == 1 or is_status.all()
+        if self._is_measured:
+            return len(strays) <= max(self.numbers.n_unique(), _FEW_WORDS)
+        if len(strays) > min(_FEW_WORDS, self.numbers.n_unique()):
+            return False
+        message = (
+            f"Column {self.name!r} has a few numbers and {listed(strays)}, so it is read as "
+            f"categories. If that is a gap, say --missing {f'{self.name}={strays[0]}'!r}."
+        )
+        return Doubt((self.name,), message, grave=False)
+
+    def marks(self, in_a_sheet: bool) -> set[Mark]:
+        """The decimal marks that fit: both if it has none, or if each could set off thousands."""
+        if not self.is_plain:
+            return numbers.marks_that_fit(self.numbers.unique())
+        pointed = self.numbers.filter(self.numbers.str.contains(".", literal=True))
+        is_open = all(
+            part.str.contains(_COULD_BE_THOUSANDS).all() for part in (pointed[:1], pointed)
+        )
+        if in_a_sheet and len(pointed):  # A sheet's real numbers never end in a needless zero.
+            is_open = is_open and pointed.str.ends_with("0").any()
+        return set(numbers.MARKS) if is_open else {"."}
+
+    @property
+    def _is_measured(self) -> bool:
+        """Whether the numbers are too many, or too fine, to be the labels of categories."""
+        has_fractions = self.numbers.str.contains(r"[.,]\d*[1-9]").any()
+        return has_fractions or self.numbers.n_unique() > _FEW_NUMBERS
+
+    def _judge_dressed(
+        self, with_digits: pl.Series, strays: int, is_expected: bool
+    ) -> bool | Doubt:
+        """Ids and labels such as "3+" are plainly text. A limit or a unit among numbers is not."""
+        dressed = with_digits.filter(with_digits.str.contains(_DRESSED_NUMBER))
+        count = self.numbers.n_unique() + len(dressed)
+        is_fine = (
+            count > _FEW_NUMBERS or self._is_measured or dressed.str.contains(r"\d[.,]\d").any()
+        )
+        is_mostly_numbers = count >= 2 * (strays - len(dressed))
+        is_grave = is_expected or (is_mostly_numbers and is_fine)
+        if not (is_grave or (is_mostly_numbers and len(dressed))):
+            return False
+        cause = f"Column {self.name!r} holds {listed(dressed if len(dressed) else with_digits, 3)}"
+        if not is_grave:
+            return Doubt((self.name,), f"{cause}, so it is read as categories.", grave=False)
+        return Doubt(
+            (self.name,),
+            f"{cause}. A limit, or a number with a unit, is neither a gap nor a plain reading: "
+            "write plain numbers, make such cells gaps with --missing, or --drop the column.",
+        )
