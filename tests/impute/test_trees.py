@@ -67,6 +67,16 @@ def test_the_rsd_of_the_fit_is_that_of_new_rows(rng, method):
     assert_allclose(imputer.quality_["rsd"], imputer.replaceability(later)["rsd"][:4], atol=0.08)
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_the_rsd_allows_for_twins_that_go_missing_together(rng, ordered):
+    a, b, noise = rng.normal(size=(3, 600))
+    x = np.column_stack([a, a + 0.01 * noise, b, b + 0.01 * noise[::-1]])
+    x[rng.random(600) < 0.1, :2], x[:, 2] = np.nan, hide(rng, b, 0.1)
+    rsd = GapImputer("gaussian", ordered).fit(x).quality_["rsd"]
+    assert rsd[0] > 0.9
+    assert rsd[2] < 0.15
+
+
 def test_replaceability_names_what_the_trees_lean_on(rng):
     table = GapImputer().fit(curved(rng, 800)).replaceability(curved(rng, 300))
     assert table.row(1)[2:] == ("tracks well", "x0")

@@ -143,6 +143,12 @@ def test_dates_and_times(read, cells, first):
     assert column(read, cells)[0] == first
 
 
+def test_long_columns_of_ids_and_times_lose_their_rare_markers_too(read):
+    rows = [f"id-{i},2024-01-01 00:{i // 60 % 60:02}:{i % 60:02}" for i in range(5000)]
+    rows[3001] = "#N/A,unknown"
+    assert read("\n".join(["id,at", *rows])).row(3001) == (None, None)
+
+
 def test_days_and_months_that_could_swap_are_not_guessed_at(read):
     cells = ["01/02/2024", "01/03/2024"]
     assert column(read, cells).to_list() == cells

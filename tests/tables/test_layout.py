@@ -23,6 +23,7 @@ NAMES, BODY = "tag,flow,level\n", "".join(f"{a},{b},{c}\n" for a, b, c in ROWS)
         ("sep=,\n" + NAMES + BODY, "'sep='"),
         (",Inlet,Inlet\n" + NAMES + BODY, "'Inlet Inlet'"),
         (NAMES + ",m3/h,%\n" + BODY, "'m3/h %'"),
+        (NAMES + ",-,-\n" + BODY, "above"),
         (NAMES + "-,litres,metres\n" + BODY, "litres"),
         (NAMES + BODY + "Total,9.25,125\n", "1 row below the data"),
         (NAMES + BODY + ",9.25,125\n", "1 row below the data"),

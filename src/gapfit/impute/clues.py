@@ -91,10 +91,7 @@ class Scene:
 
     @cached_property
     def _blindness(self) -> Floats:
-        extremes = np.vstack([np.zeros_like(self.means), np.full_like(self.means, np.nan)])
-        least, most = self.rows.gaussian.sizes(extremes) ** 2
-        lost = (self._gaussian_estimates[1] ** 2 - least) / np.maximum(most - least, 1e-300)
-        return np.asarray(np.clip(lost, 0, 1))
+        return self.rows.gaussian.blindness(self._gaussian_estimates[1])
 
 
 def differences(x: Floats, timeline: Timeline, lag: int) -> Floats:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.impute.gaussian import TableGaussian
+from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.misses import Quantiles, Spread
 from gapfit.numerics.scaling import Scaling
 
 _MOST_SPREADS = 500
+_MOST_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,23 @@ def relative_errors(truth: Floats, estimates: Floats, x: Floats, levels: Indices
     own, trivial = (np.sum(np.where(levels > 0, e != 0, e**2), axis=0) for e in (own, trivial))
     ratio = own / np.where(trivial > 0, trivial, np.nan)
     return np.asarray(ratio ** np.where(levels > 0, 1, 0.5))
+
+
+def blindness_of(gaussian: TableGaussian, x: Floats, cells: Mask) -> Floats:
+    """For each column, the mean blindness of these cells."""
+    rows = np.flatnonzero(cells.any(axis=1))
+    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    blindness = gaussian.blindness(gaussian.sizes(x[rows])) * cells[rows]
+    return np.asarray(np.nansum(blindness, axis=0) / np.maximum(cells[rows].sum(axis=0), 1))
+
+
+def as_at_real_gaps(rsd: Floats, blind_rsd: Floats | float, tested: Floats, real: Floats) -> Floats:
+    """Sensors that fail together leave a real gap less to go on than a hidden cell has.
+
+    `tested` and `real` are the blindness of each. `blind_rsd` is the RSD with nothing in the row.
+    """
+    added = np.clip((real - tested) / np.maximum(1 - tested, 1e-9), 0, 1)
+    return np.asarray(np.sqrt(rsd**2 + added * np.fmax(blind_rsd**2 - rsd**2, 0)))
 
 
 def _bent(

@@ -9,7 +9,7 @@ from sklearn.base import is_regressor
 
 from gapfit.errors import GapfitError, listed
 from gapfit.impute.clues import RowModel
-from gapfit.impute.doubt import Doubt, relative_errors
+from gapfit.impute.doubt import Doubt, as_at_real_gaps, blindness_of, relative_errors
 from gapfit.impute.gaussian import TableGaussian
 from gapfit.impute.held_out import HeldOut
 from gapfit.impute.ordered import TimeModel
@@ -56,6 +56,8 @@ def fit_in_rows(method: Any, x: Floats, schema: Schema, seed: int) -> Fitted:
     rows, _ = _fit_rows(method, gaussian, x, schema, held_out, budget, seed)
     truth = x[held_out.rows]
     rsd = relative_errors(truth, held_out.estimates, x, schema.level_counts)
+    tested = blindness_of(gaussian, truth, ~np.isnan(truth))
+    rsd = as_at_real_gaps(rsd, 1.0, tested, blindness_of(gaussian, x, np.isnan(x)))
     return Fitted(rows, None, Doubt.of(truth, held_out.estimates, held_out.sizes, rsd))
 
 
@@ -133,7 +135,8 @@ def _fit_rows(
 
 def _time_wins(timed: Timed, gaps: Indices) -> bool:
     """Whether the order of the rows cuts the error of the table's own gaps, or else of any."""
-    weight = gaps if gaps[timed.rsd_alone >= 0].any() else 1
+    # One column that is nearly empty must not speak for all.
+    weight = np.sqrt(gaps) if gaps[timed.rsd_alone >= 0].any() else 1
     return bool(
         np.nansum(weight * timed.doubt.rsd) < _TIME_WINS * np.nansum(weight * timed.rsd_alone)
     )

@@ -164,6 +164,12 @@ class TableGaussian:
     def sizes(self, x: Floats) -> Floats:
         return self.estimates(x)[1]
 
+    def blindness(self, sizes: Floats) -> Floats:
+        """From a cell's size of error, how much of what other columns could say is missing."""
+        extremes = np.outer([0, np.nan], np.ones(len(self.layout.levels)))
+        least, most = self.sizes(extremes) ** 2
+        return np.asarray(np.clip((sizes**2 - least) / np.maximum(most - least, 1e-300), 0, 1))
+
     def without(self, x: Floats, column: int) -> tuple[Floats, Floats]:
         """With a column hidden: x's numbers filled, and its mean or its levels' chances."""
         means = self.model.fill(self._hidden(x, column))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gapfit.impute.blending import Evidence, fit_blend, knots_for
 from gapfit.impute.clues import LAGS, ROW_ALONE, Clues, RowModel, Scene, differences
-from gapfit.impute.doubt import Doubt
+from gapfit.impute.doubt import Doubt, as_at_real_gaps, blindness_of
 from gapfit.impute.gaussian import TableGaussian
 from gapfit.impute.ordered import TimeModel, gaps_by_column, mixed
 from gapfit.impute.sequence import Sequence
@@ -45,12 +45,13 @@ class _Trial:
 
 @dataclass(frozen=True, eq=False)
 class TimeTrials:
-    """`x` holds the rows that the trials were run on. `distances` are those of the real gaps."""
+    """The trials ran on the rows `x`. `distances` and `blindness` are those of the real gaps."""
 
     x: Floats
     step: float
     changes: tuple[Gaussian, ...]
     distances: dict[int, Floats]
+    blindness: Floats
     trials: list[_Trial]
 
     @classmethod
@@ -63,7 +64,7 @@ class TimeTrials:
         whole = Scene(x, x, sequence.timeline, gaussian)
         real = gaps_by_column(x, np.ones(len(numbers), bool))
         distances = {j: whole.spans(j, cells).distance for j, cells in real}
-        rows = _blocks(len(x))
+        blindness, rows = blindness_of(gaussian, x, np.isnan(x)), _blocks(len(x))
         x, timeline = x[rows], sequence.timeline.take(rows)
         lags = _usable_lags(x[:, numbers], timeline)
         changes = tuple(
@@ -81,7 +82,7 @@ class TimeTrials:
             return _Trial(hidden, Scene(left, left, timeline, gaussian.refit(left)), own)
 
         count = np.clip(ceil(_ROWS_TRIED / len(x)), _FEWEST_TRIALS, _MOST_TRIALS)
-        return cls(x, sequence.step, changes, distances, in_threads(trial, range(count)))
+        return cls(x, sequence.step, changes, distances, blindness, in_threads(trial, range(count)))
 
     def with_rows(self, refit: Callable[[TableGaussian, Floats], RowModel]) -> "TimeTrials":
         """The same trials with another row model, which `refit` makes from what each has left."""
@@ -102,8 +103,8 @@ class TimeTrials:
 
         longest = max((len(own.truth) for own in evidence.values()), default=0)
         truth, estimates, sizes = np.full((3, longest, len(scales)), np.nan)
-        rsd, rsd_alone = np.full((2, len(scales)), np.nan)
-        persistence = np.zeros(len(scales))
+        rsd, rsd_alone, rsd_plain = np.full((3, len(scales)), np.nan)
+        persistence, blindness = np.zeros((2, len(scales)))
         for column, own in evidence.items():
             estimate, size = mixed(plain, guided, column, own.clues)
             # The weights' own luck on these cells is taken out.
@@ -111,12 +112,16 @@ class TimeTrials:
             tested = slice(len(size)), column
             truth[tested], estimates[tested], sizes[tested] = own.truth, estimate, size
             weight = self._likeness(column, own.clues.distance, knots)
-            error, trivial, alone = (
+            guesses = estimate, own.clues.values[:, ROW_ALONE], plain.estimate(column, own.clues)[0]
+            *misses, trivial = (
                 np.sqrt(weight @ (own.truth - guess) ** 2)
-                for guess in (estimate, own.clues.values[:, 0], own.clues.values[:, ROW_ALONE])
+                for guess in (*guesses, own.clues.values[:, 0])
             )
-            rsd[column], rsd_alone[column] = np.divide([error, alone], trivial or np.nan)
+            rsd[column], rsd_alone[column], rsd_plain[column] = np.divide(misses, trivial or np.nan)
+            blindness[column] = weight @ own.clues.blindness / (weight.sum() or 1)
             persistence[column] = _persistence((own.truth - estimate) / size, own.stretch)
+        rsd = as_at_real_gaps(rsd, rsd_plain, blindness, self.blindness)
+        rsd_alone = as_at_real_gaps(rsd_alone, 1.0, blindness, self.blindness)
         carried = self._judge_levels(knots, rsd, rsd_alone)
         model = TimeModel(self.step, self.changes, plain, guided, carried, persistence)
         return Timed(model, Doubt.of(truth, estimates, sizes, rsd), rsd_alone)

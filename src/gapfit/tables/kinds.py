@@ -13,6 +13,8 @@ from gapfit.tables.numbers import Mark
 from gapfit.tables.readings import Readings
 from gapfit.tables.slips import look_alike, slips_in
 
+_SAMPLE = 2000
+
 
 @dataclass(eq=False)
 class Typist:
@@ -31,7 +33,11 @@ class Typist:
 
     def typed(self, table: pl.DataFrame) -> pl.DataFrame:
         texts = {c.name: self._stripped(c) for c in table if c.dtype == pl.String}
-        columns = [Readings.of(n, text) for n, text in texts.items() if not self.known.get(n)]
+        columns = [
+            Readings.of(name, text)
+            for name, text in texts.items()
+            if not self.known.get(name) and (name in self.known or not _is_plainly_text(name, text))
+        ]
         statuses = {word for column in columns for word in column.statuses}
         numeric = {c.name: c for c in columns if self._holds_numbers(c, statuses)}
         fits = {name: column.marks(self.separator is None) for name, column in numeric.items()}
@@ -88,7 +94,7 @@ class Typist:
         return "." if is_plain or self.separator == "," else None
 
     def _text(self, name: str, text: pl.Series) -> pl.Series:
-        levels, values = self.known.get(name, ()), text.drop_nulls().unique(maintain_order=True)
+        levels, values = self.known.get(name, ()), _telling_values(text)
         unsettled = self.markers.verdicts(name, values).is_null()
         text = self._without(text, values.filter(words.gaps_among_text(values, levels) & unsettled))
         if levels:
@@ -98,7 +104,7 @@ class Typist:
                 f"'NA' in {name!r} was kept as a code, like the rest. If it is a gap, declare it."
             )
             self.findings.doubts.append(Doubt((name,), message, grave=False))
-        if text.drop_nulls().unique().str.contains(r"(?i)^(true|false)$").all():
+        if len(values) < _SAMPLE // 2 and text.str.contains(r"(?i)^(true|false)$").all():
             return text.str.to_lowercase() == "true"
         found = self._dates(name, text, values)
         return self._one_spelling(name, text, values, ()) if found is None else found
@@ -147,6 +153,25 @@ def without_declared(column: pl.Series, markers: GapMarkers) -> pl.Series:
         return column
     values = column.alias("cell")
     return values.set(markers.declared(column.name, values), None).alias(column.name)
+
+
+def _sample(text: pl.Series) -> pl.Series:
+    return text.gather_every(1 + len(text) // _SAMPLE).drop_nulls().unique(maintain_order=True)
+
+
+def _is_plainly_text(name: str, text: pl.Series) -> bool:
+    """Whether a sample has too many labels for a closer look at every cell to be worth its time."""
+    sample = Readings.of(name, _sample(text))
+    return len(sample.rest) > _SAMPLE // 2 and sample.judge(set(), is_expected=False) is False
+
+
+def _telling_values(text: pl.Series) -> pl.Series:
+    """The distinct values or, of ids and times, a sample and all that could mark a gap."""
+    if len(sample := _sample(text)) > _SAMPLE // 2:
+        text = pl.concat(
+            [sample, text.filter(~text.str.contains(r"\d") | text.str.starts_with("#"))]
+        )
+    return text.drop_nulls().unique(maintain_order=True)
 
 
 def _blanked(text: pl.Series, gaps: pl.Series) -> pl.Series:

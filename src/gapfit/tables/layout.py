@@ -160,7 +160,7 @@ class _Head:
     def _is_units(self, row: int) -> bool:
         own = self.cells[row, self._typed & self.is_word[row]].tolist()
         if not own or self.is_value[row].any():
-            return False
+            return {*self.cells[row]} - {""} == {"-"}  # Ratios and counts have a dash for a unit.
         is_below_names = row > 0 and self._is_full[row - 1] and not self.is_value[row - 1].any()
         is_varied = is_below_names and len({*own}) > 1 and self._has_new_words(row)
         return bool(is_varied or any(map(_UNIT.fullmatch, own)))

@@ -99,7 +99,14 @@ class Readings:
         is_grave = is_expected or (is_mostly_numbers and is_fine)
         if not (is_grave or (is_mostly_numbers and len(dressed))):
             return False
-        cause = f"Column {self.name!r} holds {listed(dressed if len(dressed) else with_digits, 3)}"
+        if not len(dressed):
+            message = (
+                f"Column {self.name!r} should hold numbers, but holds {listed(with_digits, 3)}"
+            )
+            return Doubt(
+                (self.name,), f"{message}: correct them, or make them gaps with --missing."
+            )
+        cause = f"Column {self.name!r} holds {listed(dressed, 3)}"
         if not is_grave:
             return Doubt((self.name,), f"{cause}, so it is read as categories.", grave=False)
         return Doubt(
