@@ -66,7 +66,7 @@ def test_the_fixtures_of_this_format_cover_every_registered_class():
 def test_a_file_holds_no_pickle_no_ids_and_nothing_as_long_as_the_table(rng, tmp_path):
     X, y = people(rng, 211)
     X = X.with_columns(name=pl.Series([f"secret {i}" for i in range(211)]))
-    save(GapClassifier().fit(X, y > 0), tmp_path / "m.gapfit")
+    save(GapClassifier("linear").fit(X, y > 0), tmp_path / "m.gapfit")
     for name, content in members(tmp_path / "m.gapfit").items():
         assert name.endswith((".json", ".npy", ".txt"))
         assert b"secret" not in content

@@ -112,6 +112,7 @@ class TimeTrials:
             tested = slice(len(size)), column
             truth[tested], estimates[tested], sizes[tested] = own.truth, estimate, size
             weight = self._likeness(column, own.clues.distance, knots)
+            weight *= (1.001 - own.clues.blindness) ** 2  # That of the real gaps is added below.
             guesses = estimate, own.clues.values[:, ROW_ALONE], plain.estimate(column, own.clues)[0]
             *misses, trivial = (
                 np.sqrt(weight @ (own.truth - guess) ** 2)

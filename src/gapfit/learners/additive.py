@@ -9,6 +9,7 @@ from gapfit.learners.base import Learner, Model
 from gapfit.learners.examples import Examples
 from gapfit.learners.linear import Linear
 from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.scaling import Scaling
 
 _KNOTS = np.linspace(0.005, 0.995, 7)
 _MOST_CELLS = 30_000_000
@@ -53,14 +54,30 @@ class AdditiveModel:
         return self.model.predict(self.ramps.beside_levels(x))
 
 
+@dataclass(frozen=True, kw_only=True)
 class Additive(Learner):
     """The linear learner on piecewise-linear curves."""
 
+    penalty: float | None = None
+
+    def settled(self, data: Examples) -> "Additive":
+        if not data.has_every_class:
+            return self
+        filled = data.with_x(np.where(data.gaps, Scaling.of(data.x).mean, data.x))
+        return replace(self, penalty=self._linear.settled(self._expanded(filled)[1]).penalty)
+
+    @property
+    def _linear(self) -> Linear:
+        return Linear(seed=self.seed, draft=self.draft, penalty=self.penalty)
+
     def _fit(self, data: Examples) -> AdditiveModel:
+        ramps, expanded = self._expanded(data)
+        return AdditiveModel(ramps, self._linear.fit(expanded))
+
+    def _expanded(self, data: Examples) -> tuple[Ramps, Examples]:
         ramps = Ramps.of(data)
         # The ramps take seven times the table's memory, and so few weights need no more rows.
         if len(data) > (most := max(_MOST_CELLS // (len(ramps.columns) + 1), 5000)):
             data = data.take(np.random.default_rng(self.seed).permutation(len(data))[:most])
         expanded = replace(data, levels=data.levels[data.levels > 0])
-        linear = Linear(seed=self.seed, draft=self.draft)
-        return AdditiveModel(ramps, linear.fit(expanded.with_x(ramps.beside_levels(data.x))))
+        return ramps, expanded.with_x(ramps.beside_levels(data.x))

@@ -34,6 +34,11 @@ class Examples:
         return 0 if self.labels is None else len(self.labels)
 
     @property
+    def has_every_class(self) -> bool:
+        """False for a regression."""
+        return self.classes > 0 and len(np.unique(self.y)) == self.classes
+
+    @property
     def gaps(self) -> Mask:
         """The missing numbers."""
         return number_gaps(self.x, self.levels)

@@ -34,19 +34,22 @@ class LinearModel:
         return scores if scores.shape[1] == 1 else np.asarray(softmax(scores, axis=1))
 
 
+@dataclass(frozen=True, kw_only=True)
 class Linear(Learner):
-    """The regularised linear learner."""
+    """The regularised linear learner. Given a logistic `penalty`, it does not search for one."""
+
+    penalty: float | None = None
+
+    def settled(self, data: Examples) -> "Linear":
+        if not data.has_every_class:
+            return self
+        design = _prepared(data)[2]
+        return replace(self, penalty=replace(self, draft=True)._best_penalty(design, data))
 
     def _fit(self, data: Examples) -> LinearModel:
-        one_hot = OneHot.of(data)
-        spread = one_hot.spread(data.x, np.nan)
-        scaling = Scaling.of(spread, data.weight)
-        # Columns that run from 0 to 1 stay as they are. Scaled by its own small spread, a rare
-        # level or mark would escape the penalty that it needs most.
-        in_unit = (np.fmin.reduce(spread) == 0) & (np.fmax.reduce(spread) == 1)
-        scaling = replace(scaling, scale=np.where(in_unit, 1.0, scaling.scale))
+        one_hot, scaling, design = _prepared(data)
         solve = self._logistic if data.classes else self._ridge
-        return LinearModel(one_hot, scaling, solve(_design(scaling, spread), data))
+        return LinearModel(one_hot, scaling, solve(design, data))
 
     def _ridge(self, design: Floats, data: Examples) -> Floats:
         weight = data.relative_weight
@@ -67,6 +70,10 @@ class Linear(Learner):
         return coefficients
 
     def _logistic(self, design: Floats, data: Examples) -> Floats:
+        penalty = self.penalty or self._best_penalty(design, data)
+        return Regression(design, data.relative_weight).logistic(data.y, data.classes, penalty)
+
+    def _best_penalty(self, design: Floats, data: Examples) -> float:
         weight = data.relative_weight
         trials = [(Regression(design[a], weight[a]), a, b) for a, b in self._holdouts(data)]
 
@@ -87,10 +94,21 @@ class Linear(Learner):
                 best, least = best + direction, loss
             if best != _USUAL_STEP:
                 break
-        return Regression(design, weight).logistic(data.y, data.classes, _LOGISTIC_PENALTIES[best])
+        return float(_LOGISTIC_PENALTIES[best])
 
     def _holdouts(self, data: Examples) -> list[Split]:
         return holdouts(data, 150 if self.draft else 1500, self.seed)
+
+
+def _prepared(data: Examples) -> tuple[OneHot, Scaling, Floats]:
+    one_hot = OneHot.of(data)
+    spread = one_hot.spread(data.x, np.nan)
+    scaling = Scaling.of(spread, data.weight)
+    # Columns that run from 0 to 1 stay as they are. Scaled by its own small spread, a rare level or
+    # mark would escape the penalty that it needs most.
+    in_unit = (np.fmin.reduce(spread) == 0) & (np.fmax.reduce(spread) == 1)
+    scaling = replace(scaling, scale=np.where(in_unit, 1.0, scaling.scale))
+    return one_hot, scaling, _design(scaling, spread)
 
 
 def _design(scaling: Scaling, spread: Floats) -> Floats:

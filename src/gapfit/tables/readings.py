@@ -13,7 +13,7 @@ _FEW_NUMBERS, _FEW_WORDS, _MOST_WORDS = 10, 3, 30
 _NUMBER = r"[-+]?[\d.,' ]*\d"
 _DRESSED_NUMBER = (
     rf"^([<>≤≥~≈($€£¥]|(?i:approx|about|ca)\b)\W*{_NUMBER}\D*$"  # <0.05, $12
-    rf"|^{_NUMBER}( ?[%°€$£]\D*|\s[^\d\s]\S{{0,7}})$"  # 5%, 12 kg
+    rf"|^{_NUMBER}( ?[%°€$£]\D*|\s[^\d\s]\S{{0,7}}|[kmcµ]?[gmsl])$"  # 5%, 12 kg
 )
 _COULD_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
