@@ -46,6 +46,24 @@ def test_a_sheets_decimal_commas_are_not_mixed_with_points_in_a_text_file(run):
     assert Path("out.csv").read_text().endswith('"3,5",7\n"2,5",5\n')
 
 
+def test_a_sheet_gets_a_dropped_columns_words_and_the_times_that_it_cannot_hold_as_text(run):
+    rows = (f"{i},{2 * i},{i}.5,2024-03-01T10:00:00+02:00,1850-01-01\n" for i in range(12))
+    Path("t.csv").write_text("a,b,c,zoned,old\n" + "".join(rows) + "3,,Aus,,\n")
+    run("fill t.csv -o out.xlsx --drop c --unordered")
+    sheet = fastexcel.read_excel("out.xlsx").load_sheet(0, dtypes="string").to_polars()
+    assert sheet.row(-1)[:3] == ("3", "6", "Aus")
+    assert sheet.row(0)[3:] == ("2024-03-01 08:00:00.000000+00:00", "1850-01-01")
+
+
+def test_a_sheets_durations_keep_their_length(run):
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet, hours = book.add_worksheet(), book.add_format({"num_format": "[h]:mm"})
+        sheet.write_column(0, 0, ["a", 1, 2, 3])
+        sheet.write_column(0, 1, ["took", 0.5, 1.5, 1.75], hours)
+    run("fill t.xlsx -o out.xlsx --unordered")
+    assert pl.read_excel("out.xlsx")["took"].to_list() == [0.5, 1.5, 1.75]
+
+
 def test_a_file_without_names_stays_without(run):
     Path("t.data").write_text(
         "".join(f"  {i % 7}.5   {2 * (i % 7) + 1}\n" for i in range(20)) + "2.5 ?\n"

@@ -48,6 +48,24 @@ def test_a_dead_sensor_is_empty_but_a_rating_is_text(read):
     assert table.null_count().row(0) == (1, 3, 0)
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Basic", "Plus", "Pro"] * 9 + ["2.5"],
+        ["S", "M", "L", "XL", "7.5", "8", "9", "10.5"],
+        [*map(str, range(1, 23)), "X", "Y"],
+        ["Sensor fault", "Motor failure", "Error 404"],
+        ["Fail"],
+    ],
+)
+def test_labels_are_not_taken_for_statuses(read, cells):
+    assert column(read, cells).to_list() == cells
+
+
+def test_a_valve_goes_bad_with_the_sensors(read):
+    assert read("flow,valve\n1.5,Open\nBad,Bad\n2.5,Shut\n")["valve"][1] is None
+
+
 def test_in_text_only_the_plain_markers_are_gaps(read):
     kept = ["None", "none", "#FFAA00", "#hashtag", "Bad", "nurse"]
     assert column(read, [*kept, "NA", "#N/A", "#BEZUG!", "-"]).to_list() == kept + [None] * 4
@@ -62,7 +80,9 @@ def test_na_among_codes_is_a_code(read):
     assert column(read, ["YES", "NA", "NO"]).to_list() == ["YES", None, "NO"]
 
 
-@pytest.mark.parametrize("cell", ["<0.05", "> 100", "12 kg", "12kg", "$5", "approx. 3", "5%"])
+@pytest.mark.parametrize(
+    "cell", ["<0.05", "> 100", "12 kg", "12kg", "$5", "approx. 3", "<LOD", "5%"]
+)
 def test_a_limit_or_a_unit_is_neither_a_gap_nor_quietly_text(read, cell):
     assert column(read, [*READINGS, cell])[-1] == cell
     assert f"{cell!r}. A limit" in read.said
@@ -154,6 +174,8 @@ def test_days_and_months_that_could_swap_are_not_guessed_at(read):
     assert column(read, cells).to_list() == cells
     assert "--dates dmy or --dates mdy" in read.said
     assert column(read, cells, dates="mdy")[1] == date(2024, 1, 3)
+    assert column(read, ["24-01-01", "24-01-28"]).dtype == pl.String
+    assert column(read, ["24-01-01", "24-01-28"], dates="ymd")[1] == date(2024, 1, 28)
 
 
 def test_a_slip_in_a_level_is_put_right_aloud_but_short_codes_differ(read):
@@ -198,6 +220,8 @@ def test_ordinary_spikes_are_no_codes(read, seed):
         "income": rng.lognormal(10, 1, 500).round() * (rng.random(500) < 0.7),
         "price": np.minimum(rng.lognormal(6, 0.6, 500).round(), 999),
         "frost": np.maximum(rng.normal(2, 8, 500).round(), -15),
+        "plan": rng.choice([9.99, 19.99, 49.99, 99.99], 500),
+        "storage": rng.choice([-20, 4, 25, 37], 500),
         "age": np.minimum(rng.integers(18, 105, 500), 99),
     }
     read(pl.DataFrame(columns).write_csv())

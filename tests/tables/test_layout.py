@@ -26,6 +26,12 @@ NAMES, BODY = "tag,flow,level\n", "".join(f"{a},{b},{c}\n" for a, b, c in ROWS)
         (NAMES + ",-,-\n" + BODY, "above"),
         (NAMES + "-,litres,metres\n" + BODY, "litres"),
         (NAMES + BODY + "Total,9.25,125\n", "1 row below the data"),
+        (NAMES + BODY + "Total,9.25,125\nAverage,1.85,25\nCount,5,5\n", "3 rows below"),
+        (NAMES + BODY + "Mean,1.85,25\nSD,1.2,11\n", "2 rows below"),
+        ("Plant A,Unit 4,Daily\n" + NAMES + BODY, "'Plant A Unit 4 Daily'"),
+        ("# a comment on the export\n" * 30 + NAMES + BODY, "30 rows above"),
+        (("# " + NAMES + BODY).replace(",", " "), ""),
+        ('"tag", "flow", "level"\n' + BODY.replace("a,", '"a", ') + "\x1a", ""),
         (NAMES + BODY + ",9.25,125\n", "1 row below the data"),
         (NAMES + BODY + "\nSource: the plant's historian\n", "Source"),
         ("```csv\n" + NAMES + BODY + "```\n", "below"),
@@ -49,6 +55,24 @@ def test_a_first_row_of_status_words_is_data(read):
     assert read("at,a,b\n2024-01-01,Aus,Kalt\n" + "2024-01-02,1.5,2.5\n" * 5).height == 6
 
 
+@pytest.mark.parametrize("first", ["North,<0.05,<0.1", "North,pending,refused"])
+def test_a_first_row_of_limits_or_of_words_beside_a_label_is_data(read, first):
+    assert read(f"{NAMES}{first}\n{BODY}")["tag"][0] == "North"
+
+
+def test_a_last_row_that_is_a_level_is_data(read):
+    assert read("rating,x,y\ngood,1,2\npoor,3,4\naverage,5,7\n").height == 3
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["Tag,TI101\nUnit,degC\nInterval,60\nTime,Value", "Time,Value\nDescription,Inlet\nUnits,degC"],
+)
+def test_a_log_starts_with_its_dates(read, top):
+    table = read(top + "".join(f"\n2024-01-{day:02},{day}.5" for day in range(1, 20)))
+    assert (table.columns, table.height) == (["Time", "Value"], 19)
+
+
 def test_a_file_with_no_names_keeps_its_first_row(read):
     table = read(BODY)
     assert (table.columns, table.rows()) == (["column_1", "column_2", "column_3"], ROWS)
@@ -56,7 +80,10 @@ def test_a_file_with_no_names_keeps_its_first_row(read):
     assert read("1,2\n0.5,3\n2,1\n").height == 3
 
 
-@pytest.mark.parametrize("names", ["id,400,402", "0,1,2", "country,2019,2020", ",1100.5,1099.5"])
+@pytest.mark.parametrize(
+    "names",
+    ["id,400,402", "0,1,2", "country,2019,2020", ",1100.5,1099.5", "store,2024-01-01,2024-02-01"],
+)
 def test_names_may_be_numbers(read, names):
     table = read(f"{names}\n" + BODY.translate(str.maketrans("abcde", "56789")) * 4)
     assert table.shape == (20, 3)
@@ -73,10 +100,16 @@ def test_empty_and_repeated_names_and_rs_row_names(read):
     assert read(",a,a\n1,2,3\n").columns == ["Unnamed: 0", "a", "a (2)"]
     assert "repeats a name" in read.said
     assert read("flow,level\n" + BODY).columns == ["Unnamed: 0", "flow", "level"]
+    assert "row names" in read.said
+    assert read("a,b,c\n" + "1.5,2,3,\n" * 9 + "1.5,2,3,check\n").columns == [*"abc", "Unnamed: 3"]
 
 
 def test_one_column_keeps_its_gaps(read):
     assert read("x\n1\n\n3\n")["x"].to_list() == [1, None, 3]
+    assert read("Temp\n11,08\n90,25\n")["Temp"].to_list() == [11.08, 90.25]
+    assert read("Flow rate\n31.12\n5.5\n").columns == ["Flow rate"]
+    assert read("Full name\nBob Ray\nAnn Lee\n").shape == (2, 1)
+    assert read("a:b\n1:2\n", separator=":").rows() == [(1, 2)]
 
 
 def test_inch_marks_need_no_quotes(read):
@@ -85,6 +118,17 @@ def test_inch_marks_need_no_quotes(read):
 
 def test_a_nul_after_a_text_is_no_sign_of_a_binary_file(read):
     assert read(NAMES + BODY.replace("a", "a\0")).shape == (5, 3)
+
+
+def test_a_sheets_errors_are_counted(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet().write(0, 0, "notes")
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([("a", "b"), (1, 2), (3, 4), (5,)]):
+            sheet.write_row(row, 0, cells)
+        sheet.write_formula(3, 1, "=1/0", None, "#DIV/0!")
+    assert read(None, "t.xlsx")["b"].to_list() == [2, 4, None]
+    assert "'#DIV/0!' (1 cell)" in read.said
 
 
 def test_gzip(read):
@@ -120,6 +164,7 @@ def test_a_workbook_with_notes_an_offset_days_and_times(read, tmp_path):
         (",,\n,,\n", "t.csv", "is empty"),
         ("a,b,c\n1,2,3\n4,5", "t.csv", "Line 3 .* has 2 cells where the table has 3"),
         ("a;b;c\n1;2;3\n2;4\n5;;7\n", "t.csv", "Line 3 .* has 2 cells"),
+        ("a,b\n" + "1.5,2,3\n" * 5, "t.csv", "row of names has 2 cells"),
         ("a,b\n1,2\n3,4,5\n", "t.csv", "Line 3 .* has 3 cells"),
         (NAMES + BODY + "a page break\n" + BODY, "t.csv", "Line 7 .* has 1 cell"),
         ('a,b\n1,"2\n3,4\n', "t.csv", "Line 2 .* quotation mark"),

@@ -89,6 +89,7 @@ def fill(
 
     imputer = _opened(model, draws) if model else None
     source = reading.read(data, imputer, names=[time, group, *drop], unused=[group, *drop])
+    source = source.with_words_kept(drop)
     given = source.table
     if imputer is None:
         order = True if ordered else False if unordered else None

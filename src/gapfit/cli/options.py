@@ -47,6 +47,8 @@ class Reading:
         A workbook's sheet. The default is the first with a table.
     header
         The row of names, counting from 1, or 0 if there is none. By default it is found.
+    separator
+        The character between the cells of a text file, or tab. By default it is found.
     decimal
         The decimal mark, where the file does not show whether 1,234 is about one or a thousand.
     dates
@@ -57,8 +59,9 @@ class Reading:
     not_missing: _Tokens = ()
     sheet: str | None = None
     header: int | None = None
+    separator: str | None = None
     decimal: Literal[".", ","] | None = None
-    dates: Literal["dmy", "mdy"] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
 
     @property
     def markers(self) -> "GapMarkers":
@@ -85,7 +88,9 @@ class Reading:
         markers = model.gap_markers_.then(self.markers) if model else self.markers
         known, wanted = model.schema_.text_levels if model else {}, [n for n in names if n]
         fitted = model.schema_.names if model else []
-        source = read_file(path, markers, self.sheet, self.header, known, [*fitted, *wanted])
+        source = read_file(
+            path, markers, self.sheet, self.header, self.separator, known, [*fitted, *wanted]
+        )
         columns = source.table.columns
         self.markers.check_columns(columns)
         used = set(model.schema_.used_names if model else columns) - set(unused)

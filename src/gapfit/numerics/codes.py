@@ -13,7 +13,8 @@ from gapfit.numerics.arrays import Floats, Indices
 
 _FEWEST = 3
 _MOST_STACKED = 3
-_ALL_NINES = re.compile(r"-?99+(\.9+|\.0)")
+_FEW_LEVELS = 10
+_ALL_NINES = re.compile(r"-?99+\.0|(-99|999)9*\.9+")
 
 
 def could_be_code(value: float) -> bool:
@@ -35,7 +36,7 @@ def codes_in(column: Floats, suspects: Collection[float] = ()) -> list[float]:
     One stands apart if it is negative in a column that hardly ever is, or if it is all nines and
     more than a quarter of the others' range away.
 
-    >>> codes_in(np.array([-200, -200, -200, 0.5, 300, 1400]))
+    >>> codes_in(np.r_[-200, -200, -200, 0:1500:100.0])
     [-200.0]
     """
     values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
@@ -61,4 +62,6 @@ def _stands_apart(value: float, rest: Floats, counts: Indices, suspects: Collect
     if value in suspects:
         return bool(is_far or value < min(4 * rest[0], 0))
     hardly_negative = counts[rest < 0].sum() <= 0.05 * counts.sum() and 4 * rest.min() > value
+    if len(rest) <= _FEW_LEVELS and not (value == -9 or is_all_nines(value) or distance > 4 * span):
+        return False  # A level of a design, such as -20 °C beside 4, 25 and 37.
     return bool((value < 0 and hardly_negative) or (is_all_nines(value) and is_far))

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-Order: TypeAlias = Literal["dmy", "mdy"]
+Order: TypeAlias = Literal["dmy", "mdy", "ymd"]
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CLOCK = r"\d{1,2}([:.]\d\d){1,2}([.,]\d+)?( ?(?i:[ap]m))?"
@@ -27,6 +27,7 @@ _DAYS: dict[Order | None, list[str]] = {
     ],
     "dmy": [f"%d{gap}%m{gap}{year}" for gap, year in product("/.-", _YEARS)],
     "mdy": [f"%m{gap}%d{gap}{year}" for gap, year in product("/-", _YEARS)],
+    "ymd": ["%y-%m-%d"],
 }
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"]
 # polars parses a fixed number of digits five times as fast as any number.
@@ -40,17 +41,14 @@ _TIMES = [
     "%I:%M:%S %p",
     "%I:%M %p",
 ]
-_SPREADSHEETS_DAY_ZERO = "1899-12-3"
 
 
 def readings(text: pl.Series) -> dict[Order | None, pl.Series]:
-    """Every way in which the whole column is dates or times. There are two if the order is open."""
+    """Every way in which the whole column is dates or times. Its order may be open."""
     present = text.drop_nulls()
     if present.is_empty() or not present[:1].str.contains(DATE_LIKE)[0]:
         return {}
-    if present.str.starts_with(_SPREADSHEETS_DAY_ZERO).all():
-        text = text.str.slice(11)
-    elif present[:1].str.contains(r"^\d{4}")[0]:
+    if present[:1].str.contains(r"^\d{4}")[0]:
         found = _dates(text, _YEAR_FIRST)
         found = _with_zone(text) if found is None else found
         return {} if found is None else {None: found}

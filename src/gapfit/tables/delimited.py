@@ -24,7 +24,7 @@ from gapfit.tables.names import respelt
 
 # The first that fits is taken. Left to choose, the detector reads files of one origin differently.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_SAMPLE_LINES, _SAMPLE_LENGTH, _HEAD_CELLS = 40, 30_000, 400_000
+_SAMPLE_LINES, _SAMPLE_LENGTH, _HEAD_CELLS = 60, 30_000, 400_000
 _LARGE, _PIECE = 1 << 22, 1 << 18
 _BLANK_LINE = re.compile(rb"\n\r?(?=\n)")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})")
@@ -32,18 +32,25 @@ _COULD_BE_THOUSANDS = re.compile(r"-?\d{1,3}(\.\d{3})?")
 _PLAIN = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 
 
-def read_delimited(path: Path, header_row: int | None, text_columns: Collection[str] = ()) -> Grid:
+def read_delimited(
+    path: Path, header_row: int | None, separator: str | None, text_columns: Collection[str] = ()
+) -> Grid:
     """`text_columns` are kept as text, though they may look like numbers."""
     content, encoding = _as_utf8(path)
     if not content or content.isspace():
         raise GapfitError(f"{path} is empty.")
-    lines = io.StringIO(content[:_SAMPLE_LENGTH].decode(errors="ignore"), newline="")
-    separator = find_separator(
-        "".join(islice(lines, _SAMPLE_LINES)), Dialect.usual_for(path).separator
-    )
+    start = io.StringIO(content[:_SAMPLE_LENGTH].decode(errors="ignore"), newline="").readlines()
+    lines = [line for line in start[max((header_row or 1) - 1, 0) :] if not line.startswith("# ")]
+    lines = (lines or start)[:_SAMPLE_LINES]
+    if separator is None:
+        separator = find_separator("".join(lines), Dialect.usual_for(path).separator)
+        separator = ";" if _is_one_column(lines, separator) else separator
     line_end = re.search(rb"\r\n|\n|\r", content)
     dialect = Dialect(separator, line_end[0].decode() if line_end else "\n", encoding)
-    text = _Text(path, content, dialect)
+    is_padded = separator == " " or any(
+        re.search(re.escape(separator) + ' +"[^"]', line) for line in lines
+    )
+    text = _Text(path, content, dialect, is_padded)
     head, ends = text.head()
     top = find_top(head, header_row)
     body = _Body(text, top, ends[top.start - 1] if top.start else (0, 0), head)
@@ -60,6 +67,17 @@ def find_separator(sample: str, usual: str) -> str:
     return str(found.delimiter) if found and found.delimiter else usual
 
 
+def _is_one_column(lines: list[str], separator: str) -> bool:
+    """Whether what splits the lines is just the decimal comma, or the spaces in plain text."""
+    rows = [line.strip() for line in lines if line.strip()]
+    if separator == " ":
+        return " " not in rows[-1] or not any(
+            re.search(r"(^| )[-+.]?\d", row) for row in rows[1:] or rows
+        )
+    is_named = separator == "," and "," not in rows[0] and len(rows) > 1
+    return is_named and all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows[1:])
+
+
 def _as_utf8(path: Path) -> tuple[bytes, str]:
     """The file's text, and the encoding that it was in."""
     content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
@@ -69,6 +87,7 @@ def _as_utf8(path: Path) -> tuple[bytes, str]:
         content = str(decoded).lstrip("\ufeff").encode()
     if decoded is None or 50 * content.count(0, 0, 5000) > min(len(content), 5000):
         raise GapfitError(f"{path} is not a text table: save it as UTF-8 CSV, Parquet or xlsx.")
+    content = content.removesuffix(b"\x1a")  # As DOS ends a file.
     return content, "utf_8_sig" if decoded.encoding == "utf_8" and decoded.bom else decoded.encoding
 
 
@@ -86,11 +105,12 @@ def _unzipped(path: Path) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class _Text:
-    """A file's content, in UTF-8."""
+    """A file's content, in UTF-8. If it `is_padded`, spaces stand before its cells."""
 
     path: Path
     content: bytes
     dialect: Dialect
+    is_padded: bool
 
     def records(self, line: int = 0, offset: int = 0) -> Iterator[tuple[Row, tuple[int, int]]]:
         """Each row from a place on, with the line number and the offset at which it ends."""
@@ -103,7 +123,7 @@ class _Text:
                 line, offset = line + 1, offset + len(text.encode())
                 yield text.replace("\t", " ").strip() + "\n" if is_spaced else text
 
-        options = {"delimiter": self.dialect.separator, "skipinitialspace": is_spaced}
+        options = {"delimiter": self.dialect.separator, "skipinitialspace": self.is_padded}
         began = line + 1
         try:
             for row in csv.reader(lines(), strict=True, **options):  # type: ignore[arg-type]
@@ -164,7 +184,7 @@ class _Body:
         """None for a file with anything irregular: ragged rows, stray quotes, runs of spaces."""
         content, dialect, width = self.text.content, self.text.dialect, self.top.width
         separator, (_, offset) = dialect.separator, self.start
-        if separator == " " or offset == len(content):
+        if self.text.is_padded or offset == len(content):
             return None
         try:
             cells = pl.read_csv(
@@ -201,7 +221,9 @@ class _Body:
     def _row_by_row(self) -> tuple[pl.DataFrame, list[Row]]:
         width, least = self.top.width, self.top.width
         if self.top.header is not None and len(header := self.head[self.top.header]) >= width:
-            least = filled_width(header)  # Rows need not run on under columns with no name.
+            least = min(
+                width, filled_width(header)
+            )  # Rows need not run on under columns with no name.
         schema, misfit = {f"cell {j}": pl.String for j in range(width)}, None
         parts: list[pl.DataFrame] = []
         rows: list[Row] = []

@@ -51,7 +51,7 @@ class Typist:
                     column.name
                 )
             elif column.name in texts:
-                column = self._text(column.name, texts[column.name]).alias(column.name)
+                column = self._text(column.name, texts[column.name], statuses).alias(column.name)
             return without_declared(column, self.markers)
 
         return pl.DataFrame([typed(column) for column in table])
@@ -93,10 +93,12 @@ class Typist:
         is_plain = column.is_plain and self.separator != ";" and not shown
         return "." if is_plain or self.separator == "," else None
 
-    def _text(self, name: str, text: pl.Series) -> pl.Series:
+    def _text(self, name: str, text: pl.Series, statuses: set[str]) -> pl.Series:
         levels, values = self.known.get(name, ()), _telling_values(text)
         unsettled = self.markers.verdicts(name, values).is_null()
-        text = self._without(text, values.filter(words.gaps_among_text(values, levels) & unsettled))
+        text = self._without(
+            text, values.filter(words.gaps_among_text(values, levels, statuses) & unsettled)
+        )
         if levels:
             return self._one_spelling(name, text, values, levels)
         if "NA" in values and "NA" in text and not self.markers.has_settled(name, "NA"):
@@ -115,16 +117,18 @@ class Typist:
         readings = dates.readings(_blanked(text, strays))
         if self.markers.dates in readings:
             readings = {self.markers.dates: readings[self.markers.dates]}
-        if len(readings) == 2 and not readings["dmy"].equals(readings["mdy"]):
-            example = text.filter((readings["dmy"] != readings["mdy"]).fill_null(False))[0]
+        first, *others = readings.values() or [text]
+        if unlike := [other for other in others if not other.equals(first)]:
+            example = text.filter((first != unlike[0]).fill_null(False))[0]
+            options = " or ".join(f"--dates {order}" for order in readings)
             message = (
-                f"The dates in {name!r}, such as {example!r}, may have the day or the month first, "
-                "so they are left as text: say which with --dates dmy or --dates mdy."
+                f"The dates in {name!r}, such as {example!r}, can be read in more than one order, "
+                f"so they are left as text: say which with {options}."
             )
             self.findings.doubts.append(Doubt((name,), message, grave=False))
         elif readings:
             self._without(text, strays)
-            return next(iter(readings.values()))
+            return first
         return None
 
     def _one_spelling(

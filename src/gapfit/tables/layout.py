@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from gapfit.errors import GapfitError
 from gapfit.numerics.arrays import Mask
 from gapfit.tables import numbers, words
 from gapfit.tables.dates import DATE_LIKE
@@ -18,13 +19,13 @@ Row: TypeAlias = list[str]
 
 HEAD_ROWS = 200
 _MOST_CELLS_JUDGED = 400
-_MOST_DETAILS = 40
+_MOST_DETAILS, _MOST_UNITS = 40, 6
 _UNIT = re.compile(
     r"[\[(].*[\])]|.{0,6}[%°º/²³^$€£].{0,8}|(?i:[kmcµμun]?(g|m|s|l|pa|w|wh|v|a|hz|j|mol|bar[ag]?)"
     r"|[thkcf]|min|sec|deg ?[cf]|pp[mb]|psi[ag]?|rpm|ph|lbs?|ft|in|usd|eur|gbp|m3"
     r"|(year|yr|day|month|unit)s?)"
 )
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|somme|totale?|totaal|average|mean)\W*")
+_TIME_NAME = re.compile(r"(?i)time|date|zeit|datum")
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,30 @@ class Top:
 
 def find_top(rows: list[Row], header_row: int | None) -> Top:
     """Judge from a file's first rows. `header_row` counts from one, and zero says there is none."""
-    widths = Counter(len(row) for row in rows[len(rows) // 3 :] if filled(row))
+    widths = Counter(len(row) for row in rows[_surely_data(rows)] if filled(row))
     overall = Counter(map(len, rows))
     width = max(widths or overall, key=lambda w: (widths[w], overall[w], w))
     head = _Head.of(rows, width)
     if header_row:
-        header = min(header_row, len(rows)) - 1
+        if (header := header_row - 1) >= len(rows):
+            raise GapfitError(
+                f"The names cannot be in row {header_row} of {len(rows)}: check --header."
+            )
         return Top(header, head.below_units(header), max(width, filled_width(rows[header])))
     found = head.header()
     if header_row == 0 or found is None:
         return Top(None, head.first_data_row(), width)
-    return Top(found, head.below_units(found), max(width, filled_width(rows[found])))
+    return Top(
+        found,
+        head.below_units(found),
+        max(width, filled_width(rows[found]) - (rows[found][0] == "#")),
+    )
+
+
+def _surely_data(rows: list[Row]) -> slice:
+    """The later rows, after any comments."""
+    first = next((i for i, row in enumerate(rows) if not "".join(row[:1]).startswith("# ")), 0)
+    return slice(min(first + max((len(rows) - first) // 3, 1), len(rows) - 1), None)
 
 
 def filled(row: Row) -> list[str]:
@@ -66,10 +80,6 @@ def is_note(row: Row) -> bool:
     return bool(is_sentence and row[0].strip() and not re.search(DATE_LIKE, cells[0]))
 
 
-def is_total(row: Row) -> bool:
-    return any(_TOTAL.fullmatch(cell) for cell in filled(row)[:1])
-
-
 @dataclass(frozen=True, eq=False)
 class _Head:
     """The first rows, and their `cells`, cut or padded to one width.
@@ -82,28 +92,37 @@ class _Head:
     cells: NDArray[Any]
     is_value: Mask
     is_word: Mask
+    is_date: Mask
 
     @classmethod
     def of(cls, rows: list[Row], width: int) -> "_Head":
         judged = min(width, _MOST_CELLS_JUDGED)
         flat = [cell for row in rows for cell in (row[:judged] + [""] * judged)[:judged]]
         text = numbers.tidied(pl.Series(flat, dtype=pl.String)).str.strip_chars()
-        is_value, is_gap = (
+        is_number, is_date, is_gap = (
             text.str.contains(kind).to_numpy().reshape(-1, judged)
-            for kind in (f"{numbers.ANY_NUMBER}|{DATE_LIKE}", f"^$|{words.AMONG_NUMBERS}")
+            for kind in (numbers.ANY_NUMBER, DATE_LIKE, f"^$|{words.AMONG_NUMBERS}")
         )
-        return cls(rows, width, text.to_numpy().reshape(-1, judged), is_value, ~is_value & ~is_gap)
+        # Over a column of numbers, a date is a name.
+        is_value = is_number | (is_date & (is_date.sum(axis=0) >= is_number.sum(axis=0)))
+        cells = text.to_numpy().reshape(-1, judged)
+        return cls(rows, width, cells, is_value, ~is_value & ~is_gap, is_date & is_value)
 
     @cached_property
     def _later(self) -> slice:
-        """The rows that are surely data."""
-        return slice(max(len(self.rows) // 3, min(1, len(self.rows) - 1)), None)
+        return _surely_data(self.rows)
 
     @cached_property
     def _typed(self) -> Mask:
         """The columns of numbers or dates."""
         values, others = (own[self._later].sum(axis=0) for own in (self.is_value, self.is_word))
         return np.asarray(values > others)
+
+    @cached_property
+    def _is_undated(self) -> Mask:
+        """The rows with a word where the data has its dates."""
+        dated = self._typed & self.is_date[self._later].any(axis=0)
+        return np.asarray(self.is_word[:, dated].any(axis=1))
 
     @cached_property
     def _is_full(self) -> Mask:
@@ -127,25 +146,31 @@ class _Head:
             return first
         wordy, valued = (own[:, self._typed].sum(axis=1) for own in (self.is_word, self.is_value))
         is_names = self._is_full & (wordy > 0) & (wordy >= valued)
-        is_data = self._is_full & (valued > wordy)
+        is_data = self._is_full & (valued > wordy) & ~self._is_undated
         if (below_details := self._below_details(is_names)) is not None:
             return below_details
         if is_data[first]:
             return first if self._has_new_words(first) or self._is_numbering(first) else None
         above = np.flatnonzero(is_names[: np.argmax(is_data) if is_data.any() else None]).tolist()
-        # Names all differ. The groups above them, and the units below, repeat or leave blanks.
-        variety = {i: len({*self.cells[i, ~self.is_value[i]]} - {""}) for i in above}
-        return max(variety, key=variety.__getitem__, default=first)
+        return max(above, key=self._merit_as_names, default=first)
+
+    def _merit_as_names(self, row: int) -> tuple[int, bool, bool]:
+        """Names all differ. The groups above them, and the units below, repeat or leave blanks."""
+        own = self.cells[row, ~self.is_value[row]].tolist()
+        names_the_time = bool(self._is_undated[row] and any(map(_TIME_NAME.search, own)))
+        # A title can fill a narrow table's row. It reads as a phrase, and no unit follows it.
+        is_title = self.width <= 4 and " " in "".join(own) and not self._has_units(row + 1)
+        return len({*own} - {""}), names_the_time, not (is_title or self._has_units(row))
 
     def below_units(self, header: int) -> int:
-        """The first row after the header and any units."""
-        start = header + 1
-        return start + (start < len(self.rows) - 1 and self._is_units(start))
+        """The first row after the header, and after any units or descriptions."""
+        rows = range(header + 1, min(header + _MOST_UNITS, len(self.rows) - 1))
+        return next((row for row in rows if not self._is_no_data(row)), max(rows.stop, rows.start))
 
     def _below_details(self, is_names: Mask) -> int | None:
         """Over a narrow table, details such as "Rows,120" pass for rows. An empty row ends them."""
         for row in np.flatnonzero(is_names[:_MOST_DETAILS]).tolist():
-            is_apart = row > 0 and not filled(self.rows[row - 1]) and not self._is_units(row)
+            is_apart = row > 0 and not filled(self.rows[row - 1]) and not self._has_units(row)
             if self.width <= 3 and is_apart and self._has_new_words(row):
                 return row if not self.is_value[:row, 0].any() else None
         return None
@@ -157,13 +182,22 @@ class _Head:
             return False
         return not {*own} & {*self.cells[row + 1 :, self._typed].ravel()}
 
-    def _is_units(self, row: int) -> bool:
-        own = self.cells[row, self._typed & self.is_word[row]].tolist()
+    def _has_units(self, row: int) -> bool:
+        own = self.cells[row : row + 1, self._typed][self.is_word[row : row + 1, self._typed]]
+        return any(len(word) > 1 or not word.isalpha() for word in filter(_UNIT.fullmatch, own))
+
+    def _is_no_data(self, row: int) -> bool:
+        """Words over the numbers may also be a first row of limits or statuses."""
+        cells, own = self.cells[row], self.cells[row, self._typed & self.is_word[row]].tolist()
+        if self._is_undated[row]:
+            return True
         if not own or self.is_value[row].any():
-            return {*self.cells[row]} - {""} == {"-"}  # Ratios and counts have a dash for a unit.
-        is_below_names = row > 0 and self._is_full[row - 1] and not self.is_value[row - 1].any()
-        is_varied = is_below_names and len({*own}) > 1 and self._has_new_words(row)
-        return bool(is_varied or any(map(_UNIT.fullmatch, own)))
+            return {*cells} - {""} == {"-"}  # Ratios and counts have a dash for a unit.
+        if any(word.startswith(("<", ">")) for word in own):
+            return False
+        has_labels = (self.is_word[row] & ~self._typed).any()
+        is_varied = not has_labels and len({*own}) > 1 and self._has_new_words(row)
+        return is_varied or any(map(_UNIT.fullmatch, own))
 
     def _is_numbering(self, row: int) -> bool:
         """Wavelengths, years or 0, 1, 2: they run in order, and are unlike the values below."""
@@ -171,8 +205,11 @@ class _Head:
         values = text.cast(pl.Float64, strict=False).to_numpy().reshape(-1, self.cells.shape[1])
         values = values[:, ~np.isnan(values[0]) & self._typed]
         own, steps = values[0], np.diff(values[0])
-        if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
+        are_years = len(own) > 0 and (np.abs(own - 2000) <= 100).all() and (steps == 1).all()
+        if not (are_years or (len(steps) and ((steps > 0).all() or (steps < 0).all()))):
             return False
+        if are_years and len(steps) and not (np.diff(values[1:2]) == 1).all():
+            return True
         has_words = (self.is_word[row] & self._typed).any()
         if has_words or len(values) == 1 or np.array_equal(own, np.arange(len(own))):
             return True

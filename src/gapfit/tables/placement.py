@@ -1,20 +1,25 @@
 """The table within a file's grid, and what stands around it."""
 
+import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import takewhile
 from math import isclose
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from gapfit.errors import counted, listed
+from gapfit.errors import GapfitError, counted, listed
 from gapfit.tables.findings import Findings
 from gapfit.tables.formats import Grid
-from gapfit.tables.layout import Row, filled, is_note, is_total
+from gapfit.tables.layout import Row, filled, is_note
 from gapfit.tables.names import distinct_names
 
-_MOST_FOOTERS = 6
+_MOST_FOOTERS = 10
+_TOTAL = re.compile(r"(?i:(grand )?(total[es]?|sum|summe|gesamt|somme|totaal))\W*")
+_SUMMARY = re.compile(
+    rf"{_TOTAL.pattern}|(?i:average|mean|median|count|min|max|sd|st\.? ?dev|std)\W*"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +35,7 @@ class Placement:
     @classmethod
     def of(cls, grid: Grid) -> "Placement":
         body, top = grid.body, grid.top
-        header = None
-        if top.header is not None:
-            header = grid.above[top.header]
-            if len(header) == top.width - 1 and not _is_blank(body[:, -1]).all():
-                header = ["", *header]  # R gives its column of row names no name.
-            header = (header + [""] * top.width)[: top.width]
+        header = None if top.header is None else _padded(grid.above[top.header], body)
         named = [bool(cell.strip()) for cell in header or [""] * top.width]
         columns = [j for j, cells in enumerate(body) if named[j] or not _is_blank(cells).all()]
         empty = pl.repeat(True, len(body), eager=True)
@@ -75,6 +75,10 @@ class Placement:
                 )
         if count := int(self.empty.sum()):
             notes.append(f"Skipped {counted(count, 'empty row')} within the data in {path}.")
+        if self.header is not None and self.header[1:] == grid.above[grid.top.header or 0]:
+            notes.append(
+                f"{path} has one name too few, so its first column is taken for row names."
+            )
         if self.header is not None:
             written = {" ".join(cell.split()) for cell in self.header}
             if renamed := [
@@ -89,28 +93,53 @@ def _is_blank(column: pl.Series) -> pl.Series:
     return (column.str.strip_chars() == "").fill_null(True)
 
 
+def _padded(header: Row, body: pl.DataFrame) -> Row:
+    """A name, or an empty one, for each column."""
+    if header[0] == "#" and len(header) > body.width:  # As NumPy writes names.
+        header = header[1:]
+    if len(header) < body.width and 2 * _is_blank(body[:, -1]).sum() < len(body):
+        labels = body[:, 0].cast(pl.String)
+        if (
+            len(header) < body.width - 1
+            or labels.is_duplicated().any()
+            or labels.str.contains(r"^-?\d*[.,]\d+$").all()
+        ):
+            raise GapfitError(
+                f"The row of names has {len(header)} cells, but the rows below it have "
+                f"{body.width}: give each column a name."
+            )
+        header = ["", *header]  # R gives its column of row names no name.
+    return (header + [""] * body.width)[: body.width]
+
+
 def _end(body: pl.DataFrame, empty: pl.Series) -> int:
     """Where the data stops: before any empty rows, notes and totals at the end."""
-    last_rows = np.flatnonzero(~empty.to_numpy())[-_MOST_FOOTERS - 1 :].tolist()
-    end = last_rows[-1] + 1 if last_rows else 0
-    for before, last in list(pairwise(last_rows))[::-1]:
-        row, earlier = _rows(body[[last]])[0], body[:last]
-        # A text id can look like either, so the row must also be unlike those above it.
-        starts_oddly = earlier[:, 0].cast(pl.String).tail(50).str.contains(r"^\W*\d").mean()
-        is_apart = last - before > 1 or (starts_oddly or 0) > 0.8  # type: ignore[operator]
-        if body.width > 1 and ((is_note(row) and is_apart) or _sums_up(row, earlier)):
-            end = before + 1
-        else:
+    places = np.flatnonzero(~empty.to_numpy())[-_MOST_FOOTERS - 1 :].tolist()
+    if len(places) < 2 or body.width == 1:
+        return places[-1] + 1 if places else 0
+    rows = dict(zip(places, _rows(body[places]), strict=True))
+    # A text id can look like a footer, which must then be unlike the rows above it in other ways.
+    starts = body[: places[-1], 0].cast(pl.String).head(50).drop_nulls()
+    starts_with_digits = 5 * starts.str.contains(r"^\W*\d").sum() > 4 * len(starts)
+    while len(places) > 1 and is_note(rows[places[-1]]):
+        if not (starts_with_digits or places[-1] - places[-2] > 1):
             break
-    return end
+        places.pop()
+    labels = [*takewhile(_SUMMARY.fullmatch, (filled(rows[i])[0] for i in places[:0:-1]))]
+    if labels and (starts_with_digits or any(map(_TOTAL.fullmatch, labels)) or len({*labels}) > 1):
+        earlier = body[: places[-len(labels)], :2].select(
+            pl.all().cast(pl.String).is_in(labels).any()
+        )
+        is_level = any(earlier.row(0)) and not any(map(_TOTAL.fullmatch, labels))
+        places = places if is_level else places[: -len(labels)]
+    elif len(places) > 5 and _holds_sums(rows[places[-1]], body[: places[-1]]):
+        places.pop()
+    return int(places[-1]) + 1
 
 
-def _sums_up(row: Row, earlier: pl.DataFrame) -> bool:
-    """Whether a row is called a total and is the only one, or holds its columns' sums."""
-    if is_total(row):
-        label = next(j for j, cell in enumerate(row) if cell.strip())
-        return not (earlier[:, label].cast(pl.String) == row[label]).any()
-    if len(earlier) < 5 or len(filled(row)) < 2 or all(map(str.strip, row[:1])):
+def _holds_sums(row: Row, earlier: pl.DataFrame) -> bool:
+    """Whether a row with no label holds its columns' sums."""
+    if row[0].strip():
         return False
     own = pl.Series(row).cast(pl.Float64, strict=False)
     sums = [column.cast(pl.Float64, strict=False).sum() for column in earlier]

@@ -44,6 +44,15 @@ class TableFile:
             return self.table
         return self.placement.table_in(self.placement.grid.as_text(), self.table.columns)
 
+    def with_words_kept(self, names: Collection[str]) -> "TableFile":
+        """With these columns as written, if reading took any of their cells for a gap."""
+        table = self.table.clone()
+        for name in names if self.placement else ():
+            written = self.cells[name].alias("cell")
+            if (written.str.strip_chars() != "").sum() > table[name].count():
+                table.replace_column(table.get_column_index(name), written.alias(name))
+        return replace(self, table=table)
+
 
 def read_table(
     path: str | PathLike[str],
@@ -52,6 +61,7 @@ def read_table(
     sheet: str | None = None,
     *,
     header: int | None = None,
+    separator: str | None = None,
     decimal: Mark | None = None,
     dates: Order | None = None,
 ) -> pl.DataFrame:
@@ -74,9 +84,11 @@ def read_table(
         A workbook's sheet. The default is the first with a table.
     header : int, optional
         The row of names, counting from 1, or 0 if there is none. By default it is found.
+    separator : str, optional
+        The character between the cells of a text file. By default it is found.
     decimal : {".", ","}, optional
         The decimal mark, where the file does not show whether 1,234 is about one or a thousand.
-    dates : {"dmy", "mdy"}, optional
+    dates : {"dmy", "mdy", "ymd"}, optional
         The order of day and month, where the file does not show it.
 
     Returns
@@ -92,10 +104,10 @@ def read_table(
     ...     read_table(path, missing=[-999]).rows()
     [(None, 'clerk'), (1052.5, None)]
     """
-    if decimal not in (None, *MARKS) or dates not in (None, "dmy", "mdy"):
-        raise GapfitError("decimal must be '.' or ',', and dates 'dmy' or 'mdy'.")
+    if decimal not in (None, *MARKS) or dates not in (None, "dmy", "mdy", "ymd"):
+        raise GapfitError("decimal must be '.' or ',', and dates 'dmy', 'mdy' or 'ymd'.")
     markers = replace(GapMarkers.of(missing, not_missing), decimal=decimal, dates=dates)
-    source = read_file(Path(path), markers, sheet, header)
+    source = read_file(Path(path), markers, sheet, header, separator)
     markers.check_columns(source.table.columns)
     source.findings.report(path)
     return source.table
@@ -106,6 +118,7 @@ def read_file(
     markers: GapMarkers,
     sheet: str | None = None,
     header: int | None = None,
+    separator: str | None = None,
     known: Mapping[str, Collection[str]] | None = None,
     names: Iterable[str] = (),
 ) -> TableFile:
@@ -121,6 +134,9 @@ def read_file(
         raise GapfitError(
             f"The row of names must be among the first {HEAD_ROWS - 1}, or 0 for none."
         )
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise GapfitError(f"The separator must be one plain character or 'tab', not {separator!r}.")
     placement, marks = None, {}
     if kind is Format.PARQUET:
         table = read_parquet(path)
@@ -132,7 +148,7 @@ def read_file(
         if kind is Format.WORKBOOK:
             grid = read_workbook(path, sheet, header, findings)
         else:
-            grid = read_delimited(path, header, [name for name in known if known[name]])
+            grid = read_delimited(path, header, separator, [name for name in known if known[name]])
         placement = Placement.of(grid)
         if not placement.columns:
             raise GapfitError(f"{path} is empty.")

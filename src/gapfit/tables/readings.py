@@ -1,5 +1,6 @@
 """Whether a column of text holds numbers, and which of its cells are then gaps."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -9,10 +10,13 @@ from gapfit.tables import numbers, words
 from gapfit.tables.findings import Doubt
 from gapfit.tables.numbers import Mark
 
-_FEW_NUMBERS, _FEW_WORDS, _MOST_WORDS = 10, 3, 30
+_FEW_NUMBERS, _MOST_WORDS = 10, 30
+_LETTER = re.compile("[A-Z]{1,2}")
+_LIMIT = "^[<>≤≥]"
 _NUMBER = r"[-+]?[\d.,' ]*\d"
 _DRESSED_NUMBER = (
-    rf"^([<>≤≥~≈($€£¥]|(?i:approx|about|ca)\b)\W*{_NUMBER}\D*$"  # <0.05, $12
+    r"^[<>≤≥][^$€£]*$|"  # <0.05, <LOD
+    rf"^([~≈($€£¥]|(?i:approx|about|ca)\b)\W*{_NUMBER}\D*$"  # (12), $12
     rf"|^{_NUMBER}( ?[%°€$£]\D*|\s[^\d\s]\S{{0,7}}|[kmcµ]?[gmsl])$"  # 5%, 12 kg
 )
 _COULD_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
@@ -42,31 +46,54 @@ class Readings:
     @property
     def statuses(self) -> set[str]:
         """The words that stand among measurements here, and so are gaps in other columns too."""
-        return set(self.rest) if 0 < len(self.rest) <= _MOST_WORDS and self._is_measured else set()
+        is_sure = (
+            self.numbers.n_unique() > _FEW_NUMBERS if 0 < len(self.rest) <= _MOST_WORDS else False
+        )
+        words_here = (
+            self.rest
+            if is_sure
+            else self.rest.filter(self._is_status(self.rest) & self._is_measured)
+        )
+        return {word for word in words_here if not _LETTER.fullmatch(word)}
 
     def judge(self, statuses: set[str], is_expected: bool) -> bool | Doubt:
         """Whether all the rest can be taken for gaps. A model may expect numbers here."""
         strays = self.rest.filter(~self.rest.str.contains(words.AMONG_NUMBERS))
-        is_status = strays.str.contains(words.STATUS)
-        with_digits = strays.filter(strays.str.contains(r"\d") & ~is_status)
-        if len(with_digits):
-            return self._judge_dressed(with_digits, len(strays), is_expected)
+        is_status = self._is_status(strays)
+        is_limit = strays.str.contains(_LIMIT)
+        if len(dressed := strays.filter((strays.str.contains(r"\d") & ~is_status) | is_limit)):
+            return self._judge_dressed(dressed, len(strays), is_expected)
         if len(strays) > _MOST_WORDS:
             return False
         if is_expected or strays.is_empty():
             return True
-        if (is_status | strays.is_in(statuses)).all():
-            # With no number at all it is a dead sensor, unless "Bad" has a "Good" beside it.
-            return len(self.numbers) > 0 or len(strays) == 1 or is_status.all()
-        if self._is_measured:
-            return len(strays) <= max(self.numbers.n_unique(), _FEW_WORDS)
-        if len(strays) > min(_FEW_WORDS, self.numbers.n_unique()):
+        count, unknown = (
+            self.numbers.n_unique(),
+            strays.filter(~is_status & ~strays.is_in(statuses)),
+        )
+        if not count:  # A sensor that never came back, or else a column of events.
+            is_dead = len(self.rest) == 1 and self.text.count() > 1 and is_status.all()
+            return is_dead or strays.is_in(statuses).all()
+        if unknown.is_empty() or self._outweighs(unknown):
+            return True
+        if len(strays) > _FEW_NUMBERS or 2 * count < len(strays):
             return False
         message = (
             f"Column {self.name!r} has a few numbers and {listed(strays)}, so it is read as "
             f"categories. If that is a gap, say --missing {f'{self.name}={strays[0]}'!r}."
         )
         return Doubt((self.name,), message, grave=False)
+
+    def _outweighs(self, unknown: pl.Series) -> bool:
+        """Whether the numbers are measurements beside these words, and not labels like them."""
+        count = self.numbers.n_unique()
+        if count <= _MOST_WORDS and any(map(_LETTER.fullmatch, unknown)):
+            return False  # Chromosomes 22 and X, or sizes 42 and L.
+        return self._is_measured and count >= min(2 * len(unknown), _FEW_NUMBERS + 1)
+
+    @staticmethod
+    def _is_status(values: pl.Series) -> pl.Series:
+        return values.str.contains(words.STATUS)
 
     def marks(self, in_a_sheet: bool) -> set[Mark]:
         """The decimal marks that fit: both if it has none, or if each could set off thousands."""
@@ -86,11 +113,9 @@ class Readings:
         has_fractions = self.numbers.str.contains(r"[.,]\d*[1-9]").any()
         return has_fractions or self.numbers.n_unique() > _FEW_NUMBERS
 
-    def _judge_dressed(
-        self, with_digits: pl.Series, strays: int, is_expected: bool
-    ) -> bool | Doubt:
+    def _judge_dressed(self, odd: pl.Series, strays: int, is_expected: bool) -> bool | Doubt:
         """Ids and labels such as "3+" are plainly text. A limit or a unit among numbers is not."""
-        dressed = with_digits.filter(with_digits.str.contains(_DRESSED_NUMBER))
+        dressed = odd.filter(odd.str.contains(_DRESSED_NUMBER))
         count = self.numbers.n_unique() + len(dressed)
         is_fine = (
             count > _FEW_NUMBERS or self._is_measured or dressed.str.contains(r"\d[.,]\d").any()
@@ -100,9 +125,7 @@ class Readings:
         if not (is_grave or (is_mostly_numbers and len(dressed))):
             return False
         if not len(dressed):
-            message = (
-                f"Column {self.name!r} should hold numbers, but holds {listed(with_digits, 3)}"
-            )
+            message = f"Column {self.name!r} should hold numbers, but holds {listed(odd, 3)}"
             return Doubt(
                 (self.name,), f"{message}: correct them, or make them gaps with --missing."
             )

@@ -20,15 +20,20 @@ STATUS = (
 """Any word among measurements is a gap. These are one even among a few whole numbers."""
 
 
-def gaps_among_text(values: pl.Series, levels: Collection[str] = ()) -> pl.Series:
+def gaps_among_text(
+    values: pl.Series, levels: Collection[str], statuses: Collection[str]
+) -> pl.Series:
     """Which of a text column's distinct values mark a gap.
 
     A model's `levels` decide where there are any, so that a row reads the same in every file.
+    `statuses` are the words that are gaps among the file's measurements.
     """
     known, marks = pl.Series(list(levels), dtype=pl.String), values.str.contains(AMONG_TEXT)
     others = known if levels else values.filter(~marks)
     if len(others) and others.str.contains(r"^([A-Z]{2}|EMEA|APAC|LATAM)$").all():
         marks &= values != "NA"  # Beside "EU" or "ZA" it is North America, or Namibia.
+    if not others.str.contains("(?i)^good$").any():  # A valve is Open, Closed or Bad.
+        marks |= values.is_in(list(statuses)) & values.str.contains(STATUS) if statuses else False
     if "+" in others:
         marks &= values != "-"
     return marks & ~values.is_in(known.implode())

@@ -3,8 +3,10 @@
 import io
 import re
 import zipfile
+from collections import Counter
 from pathlib import Path
 from typing import IO
+from xml.etree import ElementTree
 
 import fastexcel
 import polars as pl
@@ -18,6 +20,7 @@ from gapfit.tables.layout import HEAD_ROWS, find_top
 from gapfit.tables.names import respelt
 
 _STATED_END = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+\d+)"')
+_ERROR_CELL = re.compile(rb' t="e"[^>/]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]+)')
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
@@ -35,7 +38,9 @@ def read_workbook(
         tables = (name for name in names if len(names) == 1 or _is_table(book, name))
         name = sheet or next(tables, names[0])
         cells = _cells(book, name, from_the_top=bool(header_row))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        if path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(io.BytesIO(content)):
+            findings.gaps += _error_cells(content, names.index(name))
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, KeyError) as error:
         raise GapfitError(f"{path} is damaged, encrypted, or is not a workbook.") from error
     if sheet is None and len(names) > 1:
         others = listed(other for other in names if other != name)
@@ -70,15 +75,33 @@ def _cells(book: fastexcel.ExcelReader, name: str, from_the_top: bool) -> pl.Dat
         .alias(cells.name)
         for cells, number in zip(text, numbers, strict=True)
     )
-    return pl.DataFrame(map(_without_midnights, exact))
+    return pl.DataFrame(map(_as_shown, exact))
 
 
-def _without_midnights(column: pl.Series) -> pl.Series:
-    """A sheet's days come with a time."""
+def _as_shown(column: pl.Series) -> pl.Series:
+    """A sheet's days come with a time, and its times of day with a day zero."""
     cells, day = column.alias("cell"), r"^(\d{4}-\d\d-\d\d) "
-    if (cells.str.contains(day) & ~cells.str.ends_with(" 00:00:00")).any():
-        return column
-    return cells.str.replace(day + "00:00:00$", "$1").alias(column.name)
+    moments = cells.filter(cells.str.contains(day))
+    if moments.str.starts_with("1899-12-3").all():
+        cells = cells.str.replace(day, "")
+    elif moments.str.ends_with(" 00:00:00").all():
+        cells = cells.str.replace(day + "00:00:00$", "$1")
+    return cells.alias(column.name)
+
+
+def _error_cells(content: bytes, position: int) -> Counter[str]:
+    """Count the errors in a sheet of an xlsx file, which fastexcel reads as empty cells."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        book, links = (
+            ElementTree.fromstring(archive.read(f"xl/{part}"))
+            for part in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        link = next(
+            v for k, v in book.findall(".//{*}sheet")[position].items() if k.endswith("}id")
+        )
+        target = next(own.attrib["Target"] for own in links if own.get("Id") == link)
+        sheet = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    return Counter(error.decode() for error in _ERROR_CELL.findall(sheet))
 
 
 def _check_size(path: Path, content: bytes) -> None:

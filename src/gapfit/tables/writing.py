@@ -24,6 +24,7 @@ from gapfit.tables.spelling import as_text
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _SHEET_INTEGERS = 10**15
+_DAYS_TO_1970, _LAST_DAY_OF_FEBRUARY = 25_568, 59
 
 
 def output_format(path: Path) -> Format:
@@ -63,10 +64,9 @@ def write_table(
         page = page if kind is Format.PARQUET else _Page.around(table, placement)
     with whole_file(path) as file:
         if kind is Format.PARQUET:
+            named = table.rename(dict(zip(table.columns, header, strict=True)))
             # Written in one piece, so that a full disk is reported as what it is.
-            table.rename(dict(zip(table.columns, header, strict=True))).write_parquet(
-                packed := io.BytesIO()
-            )
+            named.write_parquet(packed := io.BytesIO())
             file.write(packed.getbuffer())
         elif kind is Format.WORKBOOK:
             _write_workbook(page, file, placement.grid.sheet if placement else None)
@@ -140,7 +140,7 @@ def _decimal_mark(source: TableFile, name: str) -> Mark:
 
 def _unmerged(column: pl.Series, source: TableFile) -> pl.Series:
     """Text as the source has it, though reading has stripped it or put its spelling right."""
-    if column.dtype != pl.String or source.table[column.name].dtype != pl.String:
+    if column.dtype != pl.String or source.cells[column.name].dtype != pl.String:
         return column
     cells, read = (_repeated(own[column.name], len(column)) for own in (source.cells, source.table))
     return cells.zip_with(read.is_not_null(), column.alias("cell")).alias(column.name)
@@ -180,8 +180,11 @@ def _write_workbook(page: _Page, file: BinaryIO, sheet_name: str | None) -> None
     table, start = page.body, len(page.above)
     if start + table.height + len(page.below) > _SHEET_ROWS or table.width > _SHEET_COLUMNS:
         raise GapfitError("The table is larger than a worksheet can be: write .csv or .parquet.")
-    options = {"nan_inf_to_errors": True, "remove_timezone": True, "in_memory": True}
-    table, packed = pl.DataFrame(map(_for_a_sheet, table)), io.BytesIO()
+    options = {"nan_inf_to_errors": True, "in_memory": True}
+    table, packed = (
+        pl.DataFrame([_for_a_sheet(c.alias(str(j))) for j, c in enumerate(table)]),
+        io.BytesIO(),
+    )
     with xlsxwriter.Workbook(packed, options) as book:
         sheet = book.add_worksheet(sheet_name and sheet_name[:31])
         # Left to itself, the writer makes formulas of "=A1" and "{=A1}", and links of addresses.
@@ -199,6 +202,12 @@ def _write_workbook(page: _Page, file: BinaryIO, sheet_name: str | None) -> None
 def _for_a_sheet(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String and (column.str.len_chars() > _SHEET_CELL_LENGTH).any():
         raise GapfitError("A cell has text too long for a worksheet: write .csv or .parquet.")
+    if column.dtype in (pl.Date, pl.Datetime):
+        days = column.cast(pl.Datetime("us")).to_physical() / 86_400e6 + _DAYS_TO_1970
+        if days.is_between(0, _LAST_DAY_OF_FEBRUARY).all():
+            return days  # Durations, which reading took for days in January 1900.
+        if (days < _LAST_DAY_OF_FEBRUARY).any() or getattr(column.dtype, "time_zone", None):
+            return column.cast(pl.String)  # A sheet has no zones, and no days before 1900.
     if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= _SHEET_INTEGERS).any():
         return column.cast(pl.String)  # A spreadsheet keeps fifteen digits of a number.
     return column.fill_nan(None) if column.dtype.is_float() else column
