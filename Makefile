@@ -8,15 +8,16 @@ DEMO := build/demo
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/simulate_loans.py $(DEMO)
-	$(BIN)/gapfit fit $(DEMO)/loans.csv --target outcome -o $(DEMO)/loans.gapfit
+	$(BIN)/gapfit profile $(DEMO)/loans.csv --target outcome --report $(DEMO)/gaps.html
+	$(BIN)/gapfit fit $(DEMO)/loans.csv --target outcome -o $(DEMO)/loans.gapfit --report $(DEMO)/model.html
 	$(BIN)/gapfit predict $(DEMO)/loans.gapfit $(DEMO)/applicants.csv --keep loan_id -o $(DEMO)/scored.csv
-	$(BIN)/gapfit fill $(DEMO)/applicants.csv -o $(DEMO)/filled.csv
+	$(BIN)/gapfit fill $(DEMO)/applicants.csv -o $(DEMO)/filled.csv --report $(DEMO)/fills.html
 	$(BIN)/python examples/simulate_plant.py $(DEMO)
-	$(BIN)/gapfit pca $(DEMO)/normal.csv -o $(DEMO)/plant.gapfit
-	$(BIN)/gapfit monitor $(DEMO)/plant.gapfit $(DEMO)/later.csv --repair -o $(DEMO)/verdicts.csv
+	$(BIN)/gapfit pca $(DEMO)/normal.csv -o $(DEMO)/plant.gapfit --report $(DEMO)/plant.html
+	$(BIN)/gapfit monitor $(DEMO)/plant.gapfit $(DEMO)/later.csv --repair -o $(DEMO)/verdicts.csv --report $(DEMO)/verdicts.html
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -35,6 +36,7 @@ benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
 	$(BIN)/python benchmarks/pooled_coverage.py
 	$(BIN)/python benchmarks/gaussian_speed.py
 	$(BIN)/python benchmarks/reading_speed.py
+	$(BIN)/python benchmarks/diagnosis.py
 	$(BIN)/python benchmarks/latent_agreement.py
 	$(BIN)/python benchmarks/monitoring.py
 	$(BIN)/python benchmarks/latent_speed.py $(VENV)-peers/bin/python

@@ -1,19 +1,19 @@
-"""The two-feature study: four strategies, two learners, and three ways for X1 to go missing.
+"""The two-feature study of examples/, against the same study measured without gapfit.
 
-X0 and X1 are standard normal with correlation −0.3, and Y = X0 + X1 + X0·X1 plus noise of SD 0.05.
 Each figure is the mean squared error over five seeds, with 5,000 training and 10,000 test rows.
 """
+
+from pathlib import Path
+from runpy import run_path
 
 import numpy as np
 from harness import print_table
 from joblib import Parallel, delayed
-from sklearn.svm import SVR
-from sklearn.tree import DecisionTreeRegressor
 
 import gapfit
 
-STRATEGIES = ("mean", "learn", "mark", "pattern")
-LEARNERS = {"SVR": SVR(), "tree": DecisionTreeRegressor(max_depth=18)}
+STUDY = run_path(Path(__file__).parents[1] / "examples" / "two_features.py")
+STRATEGIES, LEARNERS, simulate = (STUDY[name] for name in ("STRATEGIES", "LEARNERS", "simulate"))
 
 # The same study, measured without gapfit.
 REFERENCE = {
@@ -24,14 +24,6 @@ REFERENCE = {
     ("tree", "MAR"): (0.99, 1.63, 1.00, 1.14),
     ("tree", "MNAR"): (0.20, 0.75, 0.20, 0.20),
 }
-
-
-def simulate(rows, mechanism, rng):
-    X = rng.multivariate_normal([0, 0], [[1, -0.3], [-0.3, 1]], rows)
-    y = X[:, 0] + X[:, 1] + X[:, 0] * X[:, 1] + rng.normal(0, 0.05, rows)
-    chance = {"MCAR": 0.2, "MAR": 0.4 * (X[:, 0] >= 0), "MNAR": 0.4 * (X[:, 1] >= 0)}[mechanism]
-    X[rng.random(rows) < chance, 1] = np.nan
-    return X, y
 
 
 def errors(learner, mechanism, seed):

@@ -23,6 +23,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for script in ROOT.glob("examples/simulate_*.py"):
         subprocess.run([sys.executable, script, "."], check=True)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     names = {}
     for language, code in blocks(page):
         if language == "python":

@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gapfit import plot as plot
+    from gapfit.diagnose.amputation import ampute as ampute
+    from gapfit.diagnose.profiling import Profile as Profile
+    from gapfit.diagnose.profiling import profile as profile
     from gapfit.errors import GapfitError as GapfitError
     from gapfit.errors import GapfitWarning as GapfitWarning
     from gapfit.impute.imputer import GapImputer as GapImputer
@@ -30,9 +34,12 @@ _HOMES = {
     "GapfitWarning": "errors",
     "PCA": "latent.pca",
     "PLS": "latent.pls",
+    "Profile": "diagnose.profiling",
+    "ampute": "diagnose.amputation",
     "compare": "predict.comparison",
     "load": "store.archive",
     "pool": "impute.pooling",
+    "profile": "diagnose.profiling",
     "read_table": "tables.reading",
     "save": "store.archive",
 }
@@ -41,10 +48,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:
+    if name == "plot":
+        return import_module("gapfit.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'gapfit' has no attribute {name!r}")
     return getattr(import_module(f"gapfit.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "plot", "__version__"]

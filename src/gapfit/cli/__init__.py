@@ -9,6 +9,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from gapfit import __version__
+from gapfit.cli.ampute import ampute
 from gapfit.cli.fill import fill
 from gapfit.cli.fit import fit
 from gapfit.cli.monitor import monitor
@@ -16,6 +17,7 @@ from gapfit.cli.pca import pca
 from gapfit.cli.pls import pls
 from gapfit.cli.predict import predict
 from gapfit.cli.printing import tell
+from gapfit.cli.profile import profile
 from gapfit.errors import GapfitError, GapfitWarning
 
 app = App(
@@ -26,12 +28,14 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
+app.command(profile, sort_key=0)
 app.command(fit, sort_key=1)
 app.command(predict, sort_key=2)
 app.command(fill, sort_key=3)
 app.command(pca, sort_key=4)
 app.command(pls, sort_key=5)
 app.command(monitor, sort_key=6)
+app.command(ampute, sort_key=7)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

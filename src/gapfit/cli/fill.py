@@ -3,8 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from gapfit.cli.fill_summary import describe, summarise
-from gapfit.cli.options import Column, Columns, Json, Output, Reading, check_no_clash
+from gapfit.cli.fill_summary import conclusions, describe, summarise
+from gapfit.cli.options import (
+    Column,
+    Columns,
+    Json,
+    Output,
+    Reading,
+    Report,
+    check_no_clash,
+    check_report,
+)
 from gapfit.cli.printing import say_json, warned_already
 from gapfit.errors import GapfitError, check_level
 
@@ -31,6 +40,7 @@ def fill(
     level: float | None = None,
     mask: Path | None = None,
     draws: int | None = None,
+    report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
@@ -84,6 +94,7 @@ def fill(
     for path in filter(None, (output, mask, save)):
         check_destination(path, taken)
         taken.append(path)
+    check_report(report, taken)
     for path in filter(None, (output, mask)):
         output_format(path)
 
@@ -109,6 +120,15 @@ def fill(
         write_table(was_filled, mask, source)
     if save:
         archive.save(imputer, save)
+    if report:
+        from gapfit.report.tables import fill_page
+
+        with warned_already():
+            sides = imputer.interval(given) if summary["ordered"] else ()
+        done, cautions = conclusions(summary)
+        fill_page(data.name, done + cautions, summary["columns"], given, filled, sides).write(
+            report
+        )
     paths = {"output": output, "mask": mask, "model": save}
     summary |= {"level": level, "draws": draws} | {k: p and str(p) for k, p in paths.items()}
     (say_json if json else describe)(summary)

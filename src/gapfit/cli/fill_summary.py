@@ -68,23 +68,36 @@ def summarise(
     }
 
 
-def describe(summary: dict[str, Any]) -> None:
+def conclusions(summary: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """What was done, and what to beware of."""
     columns = summary["columns"]
     filled, left = (sum(column[key] for column in columns) for key in ("filled", "left"))
     rest = f", and left {left:,}" if left else ""
-    say(f"Filled {counted(filled, 'gap')} in {counted(summary['rows'], 'row')}{rest}.")
+    done = [f"Filled {counted(filled, 'gap')} in {counted(summary['rows'], 'row')}{rest}."]
     order = f"the order of {summary['time']!r}" if summary["time"] else "the order of the rows"
     if summary["ordered"]:
         within = f", within each {summary['group']!r}" if summary["group"] else ""
-        say(f"Used the neighbours in time as well, by {order}{within}.")
+        done.append(f"Used the neighbours in time as well, by {order}{within}.")
     elif summary["time"] or summary["group"]:
-        say(f"Filled each row by itself, and not by {order}.")
-    if columns:
-        _show(columns)
-    if weak := summary["no_better_than_the_mean"]:
-        say(f"No better than the column's mean or commonest value: {listed(weak, 20)}.")
-    if unchecked := [c["column"] for c in columns if c["filled"] and c["rsd"] is None]:
-        say(f"Too few values here to test the fills of {listed(unchecked, 20)}.")
+        done.append(f"Filled each row by itself, and not by {order}.")
+    cautions = {
+        "No better than the column's mean or commonest value:": summary["no_better_than_the_mean"],
+        "Too few values here to test the fills of": [
+            c["column"] for c in columns if c["filled"] and c["rsd"] is None
+        ],
+        "Drifted from the model, so that their bounds no longer hold:": summary["drifted"],
+    }
+    return done, [f"{words} {listed(names, 20)}." for words, names in cautions.items() if names]
+
+
+def describe(summary: dict[str, Any]) -> None:
+    done, cautions = conclusions(summary)
+    for sentence in done:
+        say(sentence)
+    if summary["columns"]:
+        _show(summary["columns"])
+    for sentence in cautions:
+        say(sentence)
     what = counted(summary["draws"], "completion") if summary["draws"] else "the table"
     bounds = f", with {100 * summary['level']:g}% bounds," if summary["level"] else ""
     say(f"Wrote {what}{bounds} to {summary['output']}.")

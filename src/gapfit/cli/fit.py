@@ -6,14 +6,24 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from gapfit.cli.options import Column, Columns, Json, Output, Reading, Use, pick_inputs
+from gapfit.cli.options import (
+    Column,
+    Columns,
+    Json,
+    Output,
+    Reading,
+    Report,
+    Use,
+    check_report,
+    pick_inputs,
+)
 from gapfit.cli.printing import (
     figure,
     progress_bar,
     say,
     say_json,
-    say_set_aside,
     say_table,
+    set_aside_sentences,
     set_aside_unwarned,
 )
 from gapfit.errors import GapfitError, counted, listed
@@ -51,6 +61,7 @@ def fit(
     use: Use = (),
     group: Column = None,
     time: Column = None,
+    report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
@@ -87,6 +98,7 @@ def fit(
     if target in (group, time):
         raise GapfitError(f"The target {target!r} cannot also be --group or --time.")
     check_destination(output, [data])
+    check_report(report, [data, output])
     roles = [name for name in (target, group, time, *drop) if name is not None]
     frame = reading.read(data, names=[*roles, *use], unused=[group, *drop]).table
     features, counters = pick_inputs(frame, data, roles, use)
@@ -118,21 +130,50 @@ def fit(
         "outages": [asdict(outage) for outage in model.outlook_.worst] if model.outlook_ else [],
         "output": str(output),
     }
+    if report:
+        from gapfit.report.tables import fit_page
+
+        conclusions = [*_outcome(model), *_facts(summary)]
+        fit_page(data.name, conclusions, model, features).write(report)
     if json:
         say_json(summary)
     else:
         _describe(summary, model)
 
 
-def _describe(summary: dict[str, Any], model: "GapPredictor") -> None:
-    classes = summary["classes"]
+def _facts(summary: dict[str, Any]) -> list[str]:
+    classes, unused = summary["classes"], summary["rows_without_target"]
     kind = f"{len(classes)} classes ({listed(classes, 5)})" if classes else "a number"
     rows, columns = counted(summary["rows"], "row"), counted(len(summary["columns"]), "column")
-    say(f"Target {summary['target']!r}: {kind}.")
-    say(f"Learned from {rows} and {columns}, {len(summary['columns_with_gaps'])} with gaps.")
-    say_set_aside(summary["set_aside"])
-    if summary["rows_without_target"]:
-        say(f"Set aside {counted(summary['rows_without_target'], 'row')} with no target.")
+    return [
+        f"Target {summary['target']!r}: {kind}.",
+        f"Learned from {rows} and {columns}, {len(summary['columns_with_gaps'])} with gaps.",
+        *set_aside_sentences(summary["set_aside"]),
+        *[f"Set aside {counted(unused, 'row')} with no target."] * bool(unused),
+    ]
+
+
+def _outcome(model: "GapPredictor") -> list[str]:
+    from gapfit.predict.metrics import readable
+
+    parts = (
+        f"{p.weight:.0%} {_LEARNERS[p.learner]} {_STRATEGIES[p.strategy]}" for p in model.blend_
+    )
+    sentences = [f"The model is {'; '.join(parts)}."]
+    if outlook := model.outlook_:
+        toll, worst = outlook.toll, outlook.worst[0]
+        (metric, own), (_, base) = (readable(toll.metric, v) for v in (toll.intact, toll.base))
+        sentences.append(
+            f"On held-out rows its {metric} is {figure(own)}, against {figure(base)} for a guess "
+            f"that uses no column. The worst outage tried, of {worst.lost}, takes that to "
+            f"{figure(worst.loss)}."
+        )
+    return sentences
+
+
+def _describe(summary: dict[str, Any], model: "GapPredictor") -> None:
+    for sentence in _facts(summary):
+        say(sentence)
     if model.comparison_:
         _show(model.comparison_)
     say("Chose this blend:" if len(model.blend_) > 1 else "Chose:")

@@ -12,8 +12,16 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from cyclopts import Parameter
 
-from gapfit.cli.options import Columns, Json, Reading, check_columns, check_no_clash
-from gapfit.cli.printing import say, say_json, tell
+from gapfit.cli.options import (
+    Columns,
+    Json,
+    Reading,
+    Report,
+    check_columns,
+    check_no_clash,
+    check_report,
+)
+from gapfit.cli.printing import say, say_json, tell, warned_already
 from gapfit.errors import GapfitError, GapfitWarning, counted
 
 if TYPE_CHECKING:
@@ -35,6 +43,7 @@ def monitor(
     repair: bool = False,
     level: float = 0.99,
     keep: Columns = (),
+    report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
@@ -64,6 +73,9 @@ def monitor(
         check_destination(output, [model, data])
     elif data != _STANDARD_STREAM:
         raise GapfitError("Name the file for the verdicts with -o.")
+    check_report(report, [model, data, output])
+    if report and data == _STANDARD_STREAM:
+        raise GapfitError("A report takes a whole file: leave out --report for standard input.")
     latent = load(model)
     if not isinstance(latent, LatentEstimator):
         raise GapfitError(f"{model} cannot monitor: make a model with gapfit pca or gapfit pls.")
@@ -72,7 +84,14 @@ def monitor(
     if output is None:
         job.answer_lines(sys.stdout)
     elif data != _STANDARD_STREAM:
-        job.answer_file(data, output)
+        readings, verdicts = job.answer_file(data, output)
+        if report:
+            from gapfit.report.sensors import monitor_page
+
+            sentences: list[str] = []
+            _describe(job.tally.summary() | {"level": level, "output": None}, sentences.append)
+            with warned_already():
+                monitor_page(data.name, sentences, latent, readings, verdicts).write(report)
     elif output.suffix.lower() == ".csv":
         with whole_file(output) as file:
             job.answer_lines(text := io.TextIOWrapper(file, encoding="utf-8", newline=""))
@@ -117,7 +136,8 @@ class _Job:
     reading: Reading
     tally: _Tally = field(default_factory=_Tally)
 
-    def answer_file(self, data: Path, output: Path) -> None:
+    def answer_file(self, data: Path, output: Path) -> tuple["pl.DataFrame", "pl.DataFrame"]:
+        """Write the verdicts, and return the readings and them."""
         import polars as pl
 
         from gapfit.tables.writing import output_format, write_table
@@ -129,6 +149,7 @@ class _Job:
         kept, order = self._layout(source.table.columns, verdicts.columns)
         columns = {name: source.table[name] for name in kept} | verdicts.to_dict()
         write_table(pl.DataFrame([columns[name] for name in order]), output, source, copied=kept)
+        return source.table, verdicts
 
     def answer_lines(self, out: TextIO) -> None:
         import numpy as np

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Json = Annotated[bool, Parameter(help="Print the summary as JSON, for programs.")]
+Report = Annotated[
+    Path | None, Parameter(metavar="FILE.html", help="Also write a page with plots.")
+]
 Column = Annotated[str | None, Parameter(metavar="COL")]
 Columns = Annotated[tuple[str, ...], Parameter(metavar="COL", show_default=False, json_list=False)]
 Use = Annotated[
@@ -94,9 +97,7 @@ class Reading:
         columns = source.table.columns
         self.markers.check_columns(columns)
         used = set(model.schema_.used_names if model else columns) - set(unused)
-        if not strict:
-            source.findings.doubts[:] = [replace(d, grave=False) for d in source.findings.doubts]
-        source.findings.report(path, used)
+        source.findings.report(path, used, strict)
         check_columns(wanted, columns, path)
         return source
 
@@ -106,6 +107,15 @@ def check_columns(wanted: list[str], present: list[str], path: Path) -> None:
     for name in wanted:
         if name not in present:
             raise GapfitError(f"{path} has no column {name!r}: {nearest(name, present)}")
+
+
+def check_report(report: Path | None, others: Iterable[Path | None]) -> None:
+    from gapfit.tables.outputs import check_destination
+
+    if report is not None:
+        check_destination(report, filter(None, others))
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise GapfitError(f"A report is a web page: end {report} in .html.")
 
 
 def check_no_clash(kept: list[str], results: list[str]) -> None:

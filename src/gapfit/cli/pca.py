@@ -4,8 +4,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from gapfit.cli import sensors
-from gapfit.cli.options import Columns, Json, Output, Reading, Use, pick_inputs
-from gapfit.cli.printing import say_json, set_aside_unwarned
+from gapfit.cli.options import (
+    Columns,
+    Json,
+    Output,
+    Reading,
+    Report,
+    Use,
+    check_report,
+    pick_inputs,
+)
+from gapfit.cli.printing import set_aside_unwarned
 from gapfit.errors import GapfitError, listed
 
 if TYPE_CHECKING:
@@ -24,6 +33,7 @@ def pca(
     drop: Columns = (),
     use: Use = (),
     together: sensors.Together = (),
+    report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
@@ -48,6 +58,7 @@ def pca(
     from gapfit.tables.outputs import check_destination
 
     check_destination(output, [path for path in (data, loadings) if path])
+    check_report(report, [data, loadings, output])
     set_aside: dict[str, str] = {}
     if loadings is not None:
         if components or method == "conditional" or not scale or drop:
@@ -72,13 +83,11 @@ def pca(
     summary = sensors.summarise(model, table, set_aside, together, output)
     explained = None if table is None else float(model.explained_variance_ratio_.sum())
     save(model, output)
-    if json:
-        say_json(summary | {"explained_variance": explained})
-    elif explained is None:
-        remark = "Loadings alone can fill gaps. To monitor too, give DATA from normal operation."
-        sensors.describe(summary, "PCA", [remark])
-    else:
-        sensors.describe(summary, "PCA", [f"It explains {explained:.0%} of the variance."])
+    remark = "Loadings alone can fill gaps. To monitor too, give DATA from normal operation."
+    if explained is not None:
+        remark = f"It explains {explained:.0%} of the variance."
+    summary["explained_variance"] = explained
+    sensors.announce(summary, "PCA", [remark], (data or loadings or output, table), report, json)
 
 
 def _from_file(path: Path) -> "PCA":

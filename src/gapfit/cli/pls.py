@@ -6,8 +6,17 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gapfit.cli import sensors
-from gapfit.cli.options import Columns, Json, Output, Reading, Use, pick_inputs
-from gapfit.cli.printing import say_json, set_aside_unwarned
+from gapfit.cli.options import (
+    Columns,
+    Json,
+    Output,
+    Reading,
+    Report,
+    Use,
+    check_report,
+    pick_inputs,
+)
+from gapfit.cli.printing import set_aside_unwarned
 
 
 def pls(
@@ -21,6 +30,7 @@ def pls(
     drop: Columns = (),
     use: Use = (),
     together: sensors.Together = (),
+    report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
@@ -44,6 +54,7 @@ def pls(
     from gapfit.tables.outputs import check_destination
 
     check_destination(output, [data])
+    check_report(report, [data, output])
     frame = reading.read(data, names=[*target, *drop, *use], unused=drop).table
     table, set_aside = pick_inputs(frame, data, [*target, *drop], use)
     targets = pl.DataFrame([frame[name] for name in dict.fromkeys(target)])
@@ -53,11 +64,9 @@ def pls(
 
     summary = sensors.summarise(model, table, set_aside, together, output)
     save(model, output)
-    if json:
-        say_json(summary | {"target_rsd": model.target_rsd_})
-    else:
-        remarks = [
-            f"On held-out rows, the error in {name!r} is {rsd:.2f} of its spread."
-            for name, rsd in model.target_rsd_.items()
-        ]
-        sensors.describe(summary, "PLS", remarks)
+    remarks = [
+        f"On held-out rows, the error in {name!r} is {rsd:.2f} of its spread."
+        for name, rsd in model.target_rsd_.items()
+    ]
+    summary["target_rsd"] = model.target_rsd_
+    sensors.announce(summary, "PLS", remarks, (data, table), report, json)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +10,16 @@ from typing import Any
 
 from gapfit.errors import GapfitWarning
 
+_WIDTH = 100
+
 
 def say(text: str = "") -> None:
     sys.stdout.write(_printable(text, sys.stdout.encoding) + "\n")
+
+
+def say_wrapped(text: str, indent: str = "") -> None:
+    for line in textwrap.wrap(text, _WIDTH, subsequent_indent=indent, break_on_hyphens=False):
+        say(line)
 
 
 def tell(text: str) -> None:
@@ -37,9 +45,8 @@ def figure(value: float | None, digits: int = 4) -> str:
     )
 
 
-def say_set_aside(reasons: dict[str, str]) -> None:
-    for name, reason in reasons.items():
-        say(f"Set aside the column {name!r} ({reason}).")
+def set_aside_sentences(reasons: dict[str, str]) -> list[str]:
+    return [f"Set aside the column {name!r} ({reason})." for name, reason in reasons.items()]
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> None:

@@ -1,11 +1,12 @@
 """What the commands pca and pls share: picking the sensors, and describing the model."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from gapfit.cli.printing import say, say_set_aside, say_table
+from gapfit.cli.printing import say, say_json, say_table, set_aside_sentences
 from gapfit.errors import counted, listed
 
 if TYPE_CHECKING:
@@ -59,14 +60,54 @@ def summarise(
     }
 
 
-def describe(summary: dict[str, Any], kind: str, remarks: list[str]) -> None:
-    sensors, verdicts = summary["sensors"], summary["replaceability"]
+def announce(
+    summary: dict[str, Any],
+    kind: str,
+    remarks: list[str],
+    source: tuple[Path, "pl.DataFrame | None"],
+    report: Path | None,
+    json: bool,
+) -> None:
+    """Print the summary, and write any report. `source` is the file and its table of readings."""
+    sensors, (path, table) = summary["sensors"], source
     rows = f", from {counted(summary['rows'], 'row')}" if summary["rows"] else ""
     components = counted(summary["components"], "component")
-    say(f"{kind} of {counted(len(sensors), 'sensor')} with {components}{rows}.")
-    say_set_aside(summary["set_aside"])
-    for remark in remarks:
-        say(remark)
+    facts = [
+        f"{kind} of {counted(len(sensors), 'sensor')} with {components}{rows}.",
+        *set_aside_sentences(summary["set_aside"]),
+        *remarks,
+    ]
+    blind = summary["blind_spots"]
+    cautions = [
+        f"Blind spots: while one of {listed(blind, 5)} is lost, a fault there may go unseen."
+    ] * bool(blind)
+    if report:
+        import polars as pl
+
+        from gapfit.report.sensors import model_page
+
+        tally = Counter(own["verdict"] for own in summary["replaceability"][: len(sensors)])
+        verdict = ", ".join(f"{words} ({count:,})" for words, count in tally.most_common())
+        sentences = [
+            *facts,
+            verdict and f"How each sensor's estimate does when it is lost: {verdict}.",
+            *cautions,
+        ]
+        readings = (
+            None if table is None else pl.DataFrame([table[c] for c in sensors if c in table])
+        )
+        model_page(path.name, sentences, summary["replaceability"], readings).write(report)
+    if json:
+        say_json(summary)
+        return
+    for sentence in facts:
+        say(sentence)
+    _show(summary["replaceability"], sensors)
+    for sentence in (*cautions, f"Saved the model to {summary['output']}."):
+        say(sentence)
+
+
+def _show(verdicts: list[dict[str, Any]], sensors: list[str]) -> None:
     if verdicts:
         say()
         say("How well a lost sensor is estimated (RSD is the error over the sensor's own spread):")
@@ -87,6 +128,3 @@ def describe(summary: dict[str, Any], kind: str, remarks: list[str]) -> None:
             ),
             alignment="<><<",
         )
-    if blind := summary["blind_spots"]:
-        say(f"Blind spots: while one of {listed(blind, 5)} is lost, a fault there may go unseen.")
-    say(f"Saved the model to {summary['output']}.")

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from gapfit.errors import GapfitError, check_level, listed, nearest, warn
+from gapfit.errors import GapfitError, check_level, listed, warn
 from gapfit.impute.clues import Scene
 from gapfit.impute.doubt import Doubt
 from gapfit.impute.draws import Census, Sampler
@@ -20,7 +20,7 @@ from gapfit.numerics.domains import Domains
 from gapfit.numerics.threads import one_blas_thread
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import TableEstimator, seed_from
-from gapfit.tables.frames import Table, as_table
+from gapfit.tables.frames import Table, as_table, position_of
 from gapfit.tables.results import result_library, table_of_columns, table_of_records
 from gapfit.tables.schema import Schema
 from gapfit.tables.times import is_timestamps
@@ -239,12 +239,8 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         return Scene(x, self.reach_.without_wild(x), sequence.timeline, self.model_), sequence
 
     def _named(self, table: Table, role: str) -> str | None:
-        column, names = getattr(self, role), table.names
-        if column is None or str(column) in names:
-            return None if column is None else str(column)
-        if isinstance(column, Integral) and 0 <= int(column) < len(names):
-            return names[column]
-        raise GapfitError(f"X has no {role} column {column!r}: {nearest(str(column), names)}")
+        column = getattr(self, role)
+        return None if column is None else table.names[position_of(column, table.names, role)]
 
     def _errors(self) -> tuple[Doubt, Census]:
         if self.doubt_ is None or self.census_ is None:

@@ -88,7 +88,7 @@ class Spans:
 
 def hidden_like(gaps: Mask, share: float, rng: np.random.Generator) -> Mask:
     """Stretches of observed cells to hide. Half of them lie in gaps as long as the real ones."""
-    real = np.concatenate([np.zeros(0, np.intp), *map(_gap_lengths, gaps.T)])
+    real = np.concatenate([np.zeros(0, np.intp), *map(gap_lengths, gaps.T)])
     lengths = np.minimum(np.r_[_USUAL_LENGTHS, real], max(len(gaps) // 6, 1))
     cells = np.r_[np.full(len(_USUAL_LENGTHS), 1 / len(_USUAL_LENGTHS)), real / max(real.sum(), 1)]
     rates = np.bincount(lengths, share * len(gaps) * cells / cells.sum() / lengths)
@@ -97,10 +97,10 @@ def hidden_like(gaps: Mask, share: float, rng: np.random.Generator) -> Mask:
     return np.asarray(np.transpose(hidden) & ~gaps)
 
 
-def _gap_lengths(gaps: Mask) -> Indices:
+def gap_lengths(gaps: Mask) -> Indices:
     """The length of each stretch of gaps in one series.
 
-    >>> _gap_lengths(np.array([1, 1, 0, 0, 1], bool))
+    >>> gap_lengths(np.array([1, 1, 0, 0, 1], bool))
     array([2, 1])
     """
     edges = np.flatnonzero(np.diff(gaps, prepend=False, append=False))

@@ -1,6 +1,6 @@
 """Which way of handling gaps predicts best."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from gapfit.diagnose.amputation import ampute
 from gapfit.errors import GapfitError
 from gapfit.learners.folds import Split, folds, periods
 from gapfit.numerics.arrays import Floats, Indices, Mask
@@ -67,6 +68,11 @@ class Comparison:
         with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=120):
             return f"{self.metric.capitalize()} over {self.folds} folds\n{self.table}"
 
+    def _repr_html_(self) -> str:
+        return (
+            f"<p>{self.metric.capitalize()} over {self.folds} folds</p>{self.table._repr_html_()}"
+        )
+
 
 def compare(
     X: Any,
@@ -76,6 +82,7 @@ def compare(
     cv: Any = 5,
     groups: Any = None,
     time: Any = None,
+    add_gaps: Mapping[str, Any] | str | float | None = None,
     *,
     sample_weight: Any = None,
     task: Task | None = None,
@@ -99,6 +106,8 @@ def compare(
         Rows of one group never stand on both sides of a fold.
     time : array or series, optional
         Numbers or dates. Each fold is tested on rows later than all that it was trained on.
+    add_gaps : dict, str or float, optional
+        Hide more of X first: the arguments of `ampute`, or just its mechanism or its rate.
     sample_weight : array or series, optional
     task : {"classification", "regression"}, optional
         The default is the estimator's. Without one, y is taken as classes if it is text, two whole
@@ -124,6 +133,10 @@ def compare(
         raise GapfitError(f"There is no task {task!r}: choose 'classification' or 'regression'.")
     if task is None and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
         task = "classification" if is_classifier(estimator) else "regression"
+    if add_gaps is not None:
+        key = "mechanism" if isinstance(add_gaps, str) else "rate"
+        how = add_gaps if isinstance(add_gaps, Mapping) else {key: add_gaps}
+        X = ampute(X, **{"random_state": random_state, **how})
     problem, seed = pose(X, y, task, sample_weight, groups, time), seed_from(random_state)
     if isinstance(cv, Integral):
         problem = problem.with_copies_merged() if is_built_in(estimator) else problem

@@ -24,10 +24,12 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
 
-    def report(self, where: object, used: Collection[str] | None = None) -> None:
-        """Warn of it all. Given the columns in use, stop at a grave doubt about one of them."""
+    def report(
+        self, where: object, used: Collection[str] | None = None, strict: bool = False
+    ) -> None:
+        """Warn of all that concerns the `used` columns. If `strict`, stop at a grave doubt."""
         doubts = [d for d in self.doubts if used is None or any(c in used for c in d.columns)]
-        if used is not None and (grave := [doubt for doubt in doubts if doubt.grave]):
+        if strict and (grave := [doubt for doubt in doubts if doubt.grave]):
             raise GapfitError(grave[0].message)
         if counts := [f"{t[:60]!r} ({counted(n, 'cell')})" for t, n in self.gaps.most_common()]:
             warn(f"Read as gaps in {where}: {', '.join(counts)}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import narwhals as nw
@@ -10,10 +11,10 @@ from narwhals.exceptions import DuplicateError
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from gapfit.errors import GapfitError
+from gapfit.errors import GapfitError, nearest
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.tables.cells import Cells, Level, cells_of, gaps_of
-from gapfit.tables.patches import patched_series
+from gapfit.tables.patches import blanked_series, patched_series
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,16 @@ class ArrayTable:
             out[patch.rows, position] = patch.values
         return out
 
+    def without(self, cells: Mapping[int, Mask]) -> NDArray[Any]:
+        """A copy with gaps in these cells of some columns."""
+        kind = self.array.dtype.kind
+        out = self.array.astype(
+            self.array.dtype if kind == "f" else float if kind in "iu" else object
+        )
+        for position, rows in cells.items():
+            out[rows, position] = np.nan
+        return out
+
 
 @dataclass(frozen=True, eq=False)
 class FrameTable:
@@ -92,6 +103,11 @@ class FrameTable:
         changed = [patched_series(self._series(j), p.rows, p.values) for j, p in patches.items()]
         return (self.frame.with_columns(changed) if changed else self.frame.clone()).to_native()
 
+    def without(self, cells: Mapping[int, Mask]) -> Any:
+        """A copy with gaps in these cells of some columns."""
+        changed = [blanked_series(self._series(j), rows) for j, rows in cells.items()]
+        return (self.frame.with_columns(changed) if changed else self.frame.clone()).to_native()
+
     def _series(self, position: int) -> nw.Series[Any]:
         return self.frame.get_column(self.frame.columns[position])
 
@@ -123,6 +139,15 @@ def plain_array(data: Any) -> Any:
         array = np.asarray(data)
         return np.array(data, dtype=object) if array.dtype.kind in "SU" else array
     return data
+
+
+def position_of(column: str | int, names: list[str], role: str) -> int:
+    """The place of a column that is given by name or by position."""
+    if str(column) in names:
+        return names.index(str(column))
+    if isinstance(column, Integral) and 0 <= int(column) < len(names):
+        return int(column)
+    raise GapfitError(f"X has no {role} column {column!r}: {nearest(str(column), names)}")
 
 
 def gap_mask(table: Table) -> Mask:

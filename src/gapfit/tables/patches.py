@@ -5,7 +5,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.tables.cells import (
     Level,
     cells_of,
@@ -42,6 +42,13 @@ def patched_series(
     if series.dtype == nw.Boolean and set(map(spelling, values)) <= {"True", "False", "1", "0"}:
         return series.scatter(rows.tolist(), [spelling(v) in ("True", "1") for v in values])
     return patched_series(series.cast(nw.String), rows, values)
+
+
+def blanked_series(series: nw.Series[Any], rows: Mask) -> nw.Series[Any]:
+    """A copy of the series with gaps in these rows."""
+    if series.implementation.is_pandas():
+        return _like(series, series.to_native().mask(rows).array)
+    return series.scatter(np.flatnonzero(rows).tolist(), None)
 
 
 def _suits(series: nw.Series[Any], values: Floats | list[Level]) -> bool:

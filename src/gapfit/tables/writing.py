@@ -117,7 +117,7 @@ def _dialect(path: Path, source: TableFile) -> Dialect:
 
 
 def _spelt(column: pl.Series, source: TableFile, is_copied: bool) -> pl.Series:
-    """A column as text. A copied one has the source's own in every cell that was not filled."""
+    """A column as text. A copied one has the source's own in every cell that has not changed."""
     name, column = column.name, column.alias("cell")
     mark = _decimal_mark(source, name)
     if not (is_copied and source.placement):
@@ -127,7 +127,7 @@ def _spelt(column: pl.Series, source: TableFile, is_copied: bool) -> pl.Series:
     if column.dtype == pl.Boolean:
         spellings = dict(zip(read.cast(pl.String), cells, strict=True))
         fills = fills.replace({word: spellings.get(word, word) for word in ("true", "false")})
-    text = fills.zip_with(read.is_null() & column.is_not_null(), cells)
+    text = fills.zip_with(read.is_null() != column.is_null(), cells)
     return text.set((text == "").fill_null(False), None).alias(name)
 
 
@@ -143,7 +143,9 @@ def _unmerged(column: pl.Series, source: TableFile) -> pl.Series:
     if column.dtype != pl.String or source.cells[column.name].dtype != pl.String:
         return column
     cells, read = (_repeated(own[column.name], len(column)) for own in (source.cells, source.table))
-    return cells.zip_with(read.is_not_null(), column.alias("cell")).alias(column.name)
+    return cells.zip_with(
+        read.is_not_null() & column.alias("cell").is_not_null(), column.alias("cell")
+    ).alias(column.name)
 
 
 def _repeated(column: pl.Series, length: int) -> pl.Series:

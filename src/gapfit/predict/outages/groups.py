@@ -6,7 +6,7 @@ from scipy.stats import rankdata
 
 from gapfit.impute.gaussian import Layout
 from gapfit.numerics.arrays import Floats, Indices
-from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.correlation import pairwise_correlations
 
 _LEAST_CORRELATION = 0.7
 _FEWEST_SHARED_ROWS = 20
@@ -26,14 +26,8 @@ def stand_ins(x: Floats, levels: Indices, among: Indices) -> list[Indices]:
         return []
     layout = Layout.of(levels[among])
     variables = layout.spread(x[:: 1 + len(x) // _MOST_ROWS, among])
-    seen = 1.0 * ~np.isnan(variables)
-    ranks = rankdata(variables, axis=0, nan_policy="omit")
-    z = np.nan_to_num(Scaling.of(ranks).standardise(ranks))
-    # Each pair is measured on the rows that have both.
-    shared, sums = np.maximum(seen.T @ seen, 1), z.T @ seen
-    spread = np.maximum((z**2).T @ seen - sums**2 / shared, 1e-6)
-    squares = (z.T @ z - sums * sums.T / shared) ** 2 / (spread * spread.T)
-    squares = np.where(shared >= _FEWEST_SHARED_ROWS, squares - 1 / shared, 0)
+    correlations, shared = pairwise_correlations(rankdata(variables, axis=0, nan_policy="omit"))
+    squares = np.where(shared >= _FEWEST_SHARED_ROWS, correlations**2 - 1 / shared, 0)
     starts, sizes = layout.variables_of(np.arange(len(among))), np.bincount(layout.sources)
     totals = np.add.reduceat(np.add.reduceat(squares, starts, axis=0), starts, axis=1)
     closeness = np.sqrt(np.clip(totals / np.minimum.outer(sizes, sizes), 0, 1))

@@ -1,0 +1,178 @@
+"""Where a table's values are missing, what that goes with, and what to do next."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gapfit.diagnose import advice, findings, little
+from gapfit.diagnose.bins import Bins
+from gapfit.diagnose.findings import Finding, percent
+from gapfit.diagnose.little import McarTest
+from gapfit.errors import counted
+from gapfit.numerics.arrays import Indices, Mask
+from gapfit.numerics.bridges import gap_lengths
+from gapfit.numerics.patterns import distinct_rows
+from gapfit.tables.cells import Labels, gaps_of
+from gapfit.tables.frames import Table, as_table, position_of
+from gapfit.tables.results import result_library, table_of_columns
+from gapfit.tables.times import moments
+
+_MOST_PATTERNS = 1000
+_MOST_ROWS_TESTED, _MOST_CELLS_TESTED, _ROWS_FOR_LITTLE = 100_000, 5_000_000, 20_000
+_MOST_COLUMNS_TESTED = 500
+_FINDINGS_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile:
+    """The result of `profile`. Printed, it is a summary in sentences.
+
+    Attributes
+    ----------
+    columns : DataFrame
+        For each ``column``, its ``gaps``, their ``share`` of the rows, and their ``longest_run``.
+    patterns : DataFrame
+        The 1,000 commonest sets of ``missing`` columns, with their ``rows`` and ``share``.
+    findings : tuple of Finding
+        Each has a ``kind``, a ``column``, the ``others`` involved, a ``p_value`` and a ``text``.
+    mcar_test : McarTest or None
+        Little's ``statistic``, ``df`` and ``p_value``, on the columns of numbers.
+    overview, verdict, caveat, recommendation : str
+    """
+
+    columns: Any
+    patterns: Any
+    findings: tuple[Finding, ...]
+    mcar_test: McarTest | None
+    overview: str
+    verdict: str
+    caveat: str
+    recommendation: str
+    names: list[str]
+    gaps: Mask
+
+    def __repr__(self) -> str:
+        paragraphs = [
+            textwrap.fill(text, 100, subsequent_indent="  " * text.startswith("-"))
+            for text in self._paragraphs()
+        ]
+        return "\n".join(paragraphs)
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<p>{html.escape(text)}</p>" for text in self._paragraphs())
+
+    def _paragraphs(self) -> list[str]:
+        found = [f"- {finding}" for finding in self.findings[:_FINDINGS_SHOWN]]
+        if rest := len(self.findings) - len(found):
+            found.append(f"- And {rest} more in .findings.")
+        return [
+            *filter(None, (self.overview, *found, self.verdict, self.caveat, self.recommendation))
+        ]
+
+
+def profile(X: Any, target: str | int | None = None, time: str | int | None = None) -> Profile:
+    """Describe a table's gaps, and test what they go with.
+
+    Counts are of all the rows. Tests use at most 100,000 of them, picked at random. In a table
+    whose gaps are pure accidents, the chance of any finding at all is under one in ten.
+
+    Parameters
+    ----------
+    X : array or frame
+    target : column name or position, optional
+        A column of X that is to be predicted. Gaps that tell about it are pointed out.
+    time : column name or position, optional
+        The column that orders the rows, for finding outages. The default is their order in X.
+
+    Returns
+    -------
+    Profile
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> X = pl.DataFrame({"job": ["clerk", "artist"] * 40, "income": [9, None, 8, 3] * 20})
+    >>> print(profile(X).findings[0])
+    income is missing in 50% of the rows where job is 'artist', and in 0% where it is 'clerk'.
+    """
+    table = as_table(X, least_rows=1)
+    names, library = table.names, result_library(table)
+    aim, clock = (
+        None if c is None else position_of(c, names, role)
+        for c, role in ((target, "target"), (time, "time"))
+    )
+    gaps = np.array([gaps_of(table.cells(j)) for j in range(len(names))])
+    in_order = gaps if clock is None else gaps[:, np.argsort(moments(table, clock), kind="stable")]
+    counts, rows = gaps.sum(axis=1), len(table)
+    partial = np.flatnonzero((counts > 0) & (counts < rows))
+    tested = partial[np.argsort(-counts[partial], kind="stable")][:_MOST_COLUMNS_TESTED]
+
+    found, test = _tests(table, tested, aim) if len(tested) else ([], None)
+    found += findings.outages({names[j]: in_order[j] for j in tested})
+    patterns, pattern_count = _patterns(gaps.T, names, library)
+    columns = {
+        "column": np.array(names, dtype=object),
+        "gaps": counts,
+        "share": counts / rows,
+        "longest_run": np.array([gap_lengths(own).max(initial=0) for own in in_order]),
+    }
+    words = ["No value is missing.", "", "", "There is nothing to handle."]
+    if counts.any():
+        empty = [name for name, count in zip(names, counts, strict=True) if count == rows]
+        words = [
+            f"{counted(int(counts.sum()), 'value')} ({percent(gaps.mean())}) are missing, in "
+            f"{np.count_nonzero(counts):,} of {counted(len(names), 'column')} and "
+            f"{percent(gaps.any(axis=0).mean())} of {counted(rows, 'row')}, "
+            f"in {counted(pattern_count, 'pattern')}.",
+            advice.verdict(found, test),
+            advice.CAVEAT,
+            advice.recommendation(found, None if aim is None else names[aim], empty),
+        ]
+    overview, verdict, caveat, recommendation = words
+    return Profile(
+        table_of_columns(columns, library),
+        patterns,
+        tuple(found),
+        test,
+        overview,
+        verdict,
+        caveat,
+        recommendation,
+        names,
+        in_order.T,
+    )
+
+
+def _tests(table: Table, tested: Indices, aim: int | None) -> tuple[list[Finding], McarTest | None]:
+    names = table.names
+    most = min(_MOST_ROWS_TESTED, max(_MOST_CELLS_TESTED // len(names), 1000))
+    if len(table) > most:
+        table = table.take(np.random.default_rng(0).permutation(len(table))[:most])
+    cells = [table.cells(j) for j in range(len(names))]
+    gaps = {names[j]: gaps_of(cells[j]) for j in tested}
+    bins = {name: own for j, name in enumerate(names) if j != aim and (own := Bins.of(cells[j]))}
+    found = [] if aim is None else [*findings.telling(gaps, names[aim], cells[aim])]
+    found += [*findings.causes(gaps, bins), *findings.together(gaps)]
+    # Of very many columns, Little's test takes those with most gaps.
+    order = dict.fromkeys([*tested.tolist(), *range(len(names))])
+    numbers = [own[:_ROWS_FOR_LITTLE] for j in order if not isinstance(own := cells[j], Labels)]
+    if not numbers:
+        return found, None
+    x = np.column_stack(numbers[: little.MOST_COLUMNS])
+    return found, little.little_test(np.where(np.isfinite(x), x, np.nan))
+
+
+def _patterns(gaps: Mask, names: list[str], library: str) -> tuple[Any, int]:
+    """The table of the commonest, and how many there are with any gap."""
+    firsts, places = distinct_rows(np.packbits(gaps, axis=1))
+    counts, labels = np.bincount(places), np.array(names, dtype=object)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
+    columns = {
+        "missing": np.array([", ".join(labels[gaps[i]]) for i in firsts[commonest]], dtype=object),
+        "rows": counts[commonest],
+        "share": counts[commonest] / len(gaps),
+    }
+    return table_of_columns(columns, library), int(gaps[firsts].any(axis=1).sum())

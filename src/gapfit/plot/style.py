@@ -1,0 +1,101 @@
+"""What the plots share: colours, labels that stay text, and ways to stay legible at any size."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+from matplotlib.transforms import ScaledTranslation
+
+from gapfit.errors import GapfitError, listed
+from gapfit.numerics.arrays import Floats, Indices
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, RED, GREY, PALE = "#0072B2", "#E69F00", "#D55E00", "#8A8A8A", "#E8EDF2"
+
+MOST_BARS = 30
+WIDTH = 6.4
+_LONGEST_LABEL = 30
+_MOST_POINTS = 3000
+
+
+def axes(ax: Axes | None, height: float = 3.6) -> Axes:
+    """The Axes to draw on. Those of `blank_axes` get the height that the plot needs."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+    elif ax.figure.get_label() == __name__ and isinstance(ax.figure, Figure):
+        ax.figure.set_figheight(height)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def blank_axes() -> Axes:
+    """Axes in a figure of their own, which pyplot knows nothing of."""
+    figure = Figure((WIDTH, 3.6), layout="constrained")
+    figure.set_label(__name__)
+    return figure.add_subplot()
+
+
+def height_for(rows: int) -> float:
+    return 1.2 + 0.2 * max(rows, 3)
+
+
+def label(text: object, longest: int = _LONGEST_LABEL) -> str:
+    r"""A name, cut in the middle if it is long, and safe from being read as a formula.
+
+    >>> print(label("$x$"), label("abcdefgh", 5))
+    \$x\$ ab…gh
+    """
+    plain = "".join(c if c.isprintable() else " " for c in str(text))
+    half = (longest - 1) // 2
+    short = plain if len(plain) <= longest else f"{plain[:half]}…{plain[-half:]}"
+    return short.replace("$", r"\$")
+
+
+def name_rows(ax: Axes, names: Iterable[object], longest: int = _LONGEST_LABEL) -> None:
+    """Label the rows of a plot, the first on top."""
+    labels = [label(name, longest) for name in names]
+    ax.set_yticks(range(len(labels)), labels, fontsize=9)
+    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+
+
+def title(ax: Axes, text: str, shown: int = 0, total: int = 0, which: str = "") -> None:
+    note = f" (the {shown} {which} of {total:,})" if shown < total else ""
+    ax.set_title(text + note, loc="left", fontsize=10)
+
+
+def count_rows(ax: Axes) -> None:
+    ax.set_xlabel("row")
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    ax.locator_params(axis="x", nbins=5)
+
+
+def legend(ax: Axes) -> None:
+    """Below the plot, where it hides nothing."""
+    below = ax.transAxes + ScaledTranslation(0, -0.42, ax.figure.dpi_scale_trans)
+    options: Any = {"ncols": 4, "frameon": False, "fontsize": 9, "columnspacing": 1}
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, **options)
+
+
+def extremes(values: Floats) -> Indices:
+    """Rows enough to draw a long series: the least and the largest of each stretch."""
+    if len(values) <= _MOST_POINTS:
+        return np.arange(len(values))
+    step = -(-2 * len(values) // _MOST_POINTS)
+    blocks = np.pad(values, (0, -len(values) % step), constant_values=np.nan).reshape(-1, step)
+    ends = [np.where(np.isnan(blocks), np.inf, sign * blocks).argmin(axis=1) for sign in (1, -1)]
+    return np.unique(np.array(ends) + step * np.arange(len(blocks)))
+
+
+def columns_of(table: Any, names: Sequence[str], source: str) -> list[Any]:
+    """Columns of a result table, as arrays."""
+    frame = nw.from_native(table, pass_through=True, eager_only=True)
+    if not isinstance(frame, nw.DataFrame) or not set(names) <= set(frame.columns):
+        raise GapfitError(f"This plot takes the table from {source}, with {listed(names)}.")
+    return [frame[name].to_numpy() for name in names]

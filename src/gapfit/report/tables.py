@@ -1,0 +1,123 @@
+"""The pages on a table: its profile, its predictor and its fills."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gapfit import plot
+from gapfit.diagnose.profiling import Profile
+from gapfit.predict.estimators import GapPredictor
+from gapfit.report.page import Page, Section
+
+_MOST_POINTS, _MOST_TRACES = 60, 3
+RSD = (
+    "RSD is the error on hidden values over that of the column's mean: 0 is exact, and 1 no better."
+)
+
+
+def profile_page(name: str, table: pl.DataFrame, result: Profile, notes: Sequence[str]) -> Page:
+    sections = []
+    if result.findings:
+        text = "Each of these is beyond chance, allowing for the many columns tested."
+        points = [finding.text for finding in result.findings[:_MOST_POINTS]]
+        pairs = ((f.others[0], f.column) for f in result.findings if f.kind == "cause")
+        plots = [
+            partial(plot.scatter, table, cause, column)
+            for cause, column in pairs
+            if table[cause].dtype.is_numeric() and table[column].dtype.is_numeric()
+        ][:1]
+        sections.append(Section("What the gaps go with", text, points, plots))
+    if result.gaps.any():
+        emptiest = result.columns.filter(pl.col("gaps") > 0).sort("gaps", descending=True)
+        sections += [
+            Section(
+                "Where they are", plots=[partial(plot.matrix, result)], rows=emptiest.to_dicts()
+            ),
+            Section(
+                "Which columns a row lacks",
+                plots=[partial(plot.patterns, result)],
+                rows=result.patterns.head(50).to_dicts(),
+            ),
+            Section("What cannot be known", result.caveat),
+        ]
+    return Page(
+        f"The gaps in {name}",
+        [result.overview, *notes, result.verdict, result.recommendation],
+        sections,
+    )
+
+
+def fit_page(
+    name: str, conclusions: Sequence[str], model: GapPredictor, features: pl.DataFrame
+) -> Page:
+    sections = []
+    if model.comparison_:
+        text = "Each strategy and learner was tested on the same held-out rows."
+        plots = [partial(plot.comparison, model.comparison_)]
+        sections.append(
+            Section(
+                "How the model was chosen",
+                text,
+                plots=plots,
+                rows=model.comparison_.table.to_dicts(),
+            )
+        )
+    if model.outlook_:
+        rows = [asdict(outage) for outage in model.outlook_.worst]
+        text = "The main columns were taken from held-out rows. Name a real outage with `--lost`."
+        sections.append(
+            Section(
+                "If a column is lost",
+                text,
+                plots=[partial(plot.outages, pl.DataFrame(rows))],
+                rows=rows,
+            )
+        )
+    sections.append(
+        Section("The gaps that it learned from", plots=[partial(plot.matrix, features)])
+    )
+    return Page(f"A model from {name}", conclusions, sections)
+
+
+def fill_page(
+    name: str,
+    conclusions: Sequence[str],
+    columns: list[dict[str, Any]],
+    given: pl.DataFrame,
+    filled: pl.DataFrame,
+    bounds: Sequence[pl.DataFrame],
+) -> Page:
+    """With `bounds`, the rows are in time, and the emptiest columns are traced."""
+    sections = []
+    if done := [column for column in columns if column["filled"]]:
+        quality = pl.DataFrame(done, infer_schema_length=None).cast({"rsd": pl.Float64})
+        sections.append(
+            Section("How good the fills are", RSD, plots=[partial(plot.rsd, quality)], rows=columns)
+        )
+        numbers = [
+            c["column"]
+            for c in sorted(done, key=lambda c: -c["filled"])
+            if given[c["column"]].dtype.is_numeric()
+        ]
+        if bounds and numbers:
+            traces = [_traced(own, given, filled, bounds) for own in numbers[:_MOST_TRACES]]
+            sections.append(
+                Section("The fills in time", "The bands are 90% intervals.", plots=traces)
+            )
+    if len(given):
+        sections.append(Section("Where the gaps were", plots=[partial(plot.matrix, given)]))
+    return Page(f"The fills for {name}", conclusions, sections)
+
+
+def _traced(
+    name: str, given: pl.DataFrame, filled: pl.DataFrame, bounds: Sequence[pl.DataFrame]
+) -> Any:
+    actual = given[name].cast(pl.Float64).to_numpy()
+    estimate = np.where(np.isnan(actual), filled[name].cast(pl.Float64).to_numpy(), np.nan)
+    return partial(
+        plot.trace, actual, estimate, *(side[name].cast(pl.Float64) for side in bounds), name=name
+    )

@@ -1,0 +1,102 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from simulated import correlated, hide, people
+
+from gapfit import GapfitError, ampute, profile, read_table
+from gapfit.diagnose.little import little_test
+
+
+def kinds(result):
+    return [(finding.kind, finding.column, *finding.others) for finding in result.findings]
+
+
+def test_the_counts_by_column_and_by_pattern():
+    X = pl.DataFrame({"a": [1, None, None, 4], "b": ["x", None, None, None], "c": [1.0, 2, 3, 4]})
+    result = profile(X.to_pandas())
+    assert result.columns.to_numpy().tolist() == [
+        ["a", 2, 0.5, 2],
+        ["b", 3, 0.75, 3],
+        ["c", 0, 0, 0],
+    ]
+    assert dict(result.patterns[["missing", "rows"]].to_numpy()) == {"a, b": 2, "b": 1, "": 1}
+    assert "5 values (42%) are missing, in 2 of 3 columns and 75% of 4 rows" in repr(result)
+    assert "MNAR" in repr(result)
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.2])
+def test_accidents_among_many_columns_seldom_get_a_finding(rng, rate):
+    tables = (hide(rng, np.exp(correlated(rng, 400, 30)), rate) for _ in range(30))
+    assert sum(bool(profile(x, target=0).findings) for x in tables) <= 3
+
+
+@pytest.mark.parametrize("shape", [lambda v: v > 0.5, lambda v: np.abs(v) > 1])
+def test_a_planted_cause_is_named_with_its_rates(rng, shape):
+    x = hide(rng, rng.normal(size=(1000, 10)), 0.05)
+    x[shape(x[:, 3]) & (rng.random(1000) < 0.5), 7] = np.nan
+    result = profile(x)
+    assert kinds(result) == [("cause", "x7", "x3")]
+    assert result.findings[0].text.startswith("x7 is missing in ")
+    assert "not MCAR" in result.verdict
+    assert "Do not drop" in result.recommendation
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [(("bad", "good"), "y is 'bad' in 80% of the rows, against 20%"), ((10.0, 0.0), "averages 8")],
+)
+def test_a_gap_that_tells_about_the_target(values, words):
+    y = np.repeat(values * 2, [80, 20, 60, 240])
+    y = y + np.arange(400) % 3 / 100 if y.dtype == float else y
+    X = pl.DataFrame({"x": [None] * 100 + [1.0] * 300, "y": y}).sample(400, shuffle=True, seed=0)
+    result = profile(X, target="y")
+    assert kinds(result) == [("target", "x", "y")]
+    assert words in result.findings[0].text
+    assert "Do not fill 'x'" in result.recommendation
+
+
+def test_columns_that_go_together_and_outages_in_the_order_of_time(rng):
+    x = rng.normal(size=(600, 4))
+    x[rng.random(600) < 0.1, :2] = x[100:160, 2] = np.nan
+    x[:, 3] = np.arange(600)
+    shuffled = rng.permutation(x)
+    assert {("together", "x0", "x1"), ("outages", "x2")} <= set(kinds(profile(shuffled, time=3)))
+    assert ("outages", "x2") not in kinds(profile(shuffled))
+    assert "60 gaps of x2 come in one run of 60 rows" in repr(profile(x))
+
+
+def test_littles_test_is_a_t_test_for_one_incomplete_column(rng):
+    """Its square, but for the variance being pooled over all rows."""
+    x = correlated(rng, 2000, 2)
+    gaps = rng.random(2000) < 0.3 + 0.05 * np.sign(x[:, 0])
+    x[gaps, 1] = np.nan
+    test, t = little_test(x), stats.ttest_ind(x[gaps, 0], x[~gaps, 0]).statistic
+    assert (test.statistic, test.df) == (pytest.approx(t**2, rel=0.03), 1)
+
+
+def test_littles_test_holds_its_level(rng):
+    chances = [little_test(hide(rng, correlated(rng, 300, 4))).p_value for _ in range(200)]
+    assert np.mean(np.array(chances) < 0.05) == pytest.approx(0.05, abs=0.04)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 40])
+def test_tiny_complete_and_empty_tables_have_a_profile(rng, rows):
+    X = people(rng, rows)[0].with_columns(nothing=None, same=1, wild=np.inf)
+    assert profile(X, target="shirt").columns["gaps"].sum() == sum(X.null_count().row(0))
+    assert repr(profile(np.ones((rows, 2)))).startswith("No value is missing.")
+
+
+def test_names_stay_text_in_a_notebook_and_a_wrong_one_is_refused(rng):
+    X = ampute(pl.DataFrame({"<b>": rng.random(300), "x": rng.random(300)}), "mar", 0.3, "<b>")
+    assert "&lt;b&gt; is missing" in profile(X)._repr_html_()
+    with pytest.raises(GapfitError, match="no target column 'X'"):
+        profile(X, target="X")
+
+
+def test_the_real_credit_data(real):
+    text = " ".join(
+        map(str, profile(read_table(real("tables/credit_data.csv")), "Status").findings)
+    )
+    assert "Income is missing in 30% of the rows where Job is 'freelance', and in 1% where" in text
+    assert "Status is 'bad' in 57% of the rows, against 25%" in text
