@@ -23,6 +23,11 @@ def test_the_rate_is_met_and_only_the_right_column_decides(rng, mechanism, how):
     assert np.median(gap_lengths(gaps[:, 0])) == how.get("run", 1)
 
 
+def test_long_runs_still_take_the_higher_stretches(rng):
+    z = rng.normal(size=(20_000, 1))
+    assert z[np.isnan(ampute(z, "mnar", run=50))].mean() > 0.08
+
+
 def test_the_threshold_rule_takes_exactly_the_highest(rng):
     x = rng.normal(size=(100, 3))
     gaps = np.isnan(ampute(x, "mar", 0.2, 0, by=2, rule="threshold")[:, 0])

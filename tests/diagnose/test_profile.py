@@ -21,7 +21,7 @@ def test_the_counts_by_column_and_by_pattern():
         ["c", 0, 0, 0],
     ]
     assert dict(result.patterns[["missing", "rows"]].to_numpy()) == {"a, b": 2, "b": 1, "": 1}
-    assert "5 values (42%) are missing, in 2 of 3 columns and 75% of 4 rows" in repr(result)
+    assert "lacks 5 values (42%), in 2 of 3 columns and 75% of 4 rows" in repr(result)
     assert "MNAR" in repr(result)
 
 
@@ -54,6 +54,21 @@ def test_a_gap_that_tells_about_the_target(values, words):
     assert kinds(result) == [("target", "x", "y")]
     assert words in result.findings[0].text
     assert "Do not fill 'x'" in result.recommendation
+
+
+def test_a_threshold_is_told_as_one_and_dates_can_be_the_cause(rng):
+    days = np.datetime64("2020-01-01") + np.arange(1000)
+    X = pl.DataFrame({"day": days, "x": np.where(np.arange(1000) < 700, rng.random(1000), np.nan)})
+    assert str(profile(X).findings[0]) == (
+        "x is missing in 100% of the rows where day is after 2021-11-30, and in 0% where it is "
+        "2021-11-30 or earlier."
+    )
+
+
+def test_gaps_at_both_ends_of_the_target_tell_about_it(rng):
+    y, x = rng.normal(size=(2, 1000))
+    X = np.column_stack([np.r_[np.inf, y[1:]], np.where(np.abs(y) > 1.3, np.nan, x)])
+    assert kinds(profile(X, target=0)) == [("target", "x1", "x0")]
 
 
 def test_columns_that_go_together_and_outages_in_the_order_of_time(rng):

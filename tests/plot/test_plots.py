@@ -27,14 +27,14 @@ def labels(ax):
     "draw", [plot.matrix, plot.patterns, plot.corrmap, plot.contributions, plot.rsd, plot.outages]
 )
 def test_many_long_names_with_dollars_stay_apart_inside_the_figure_and_text(rng, draw):
-    names = [f"$\\bad{{ and a long name that runs on and on $ {j}" for j in range(200)]
+    names = [f"$\\bad{{ and a long name {j:03} that runs on and on $" for j in range(200)]
     table = pl.DataFrame(hide(rng, rng.normal(size=(300, 200))), names)
     results = pl.DataFrame(
         {"column": names, "lost": names, "rsd": rng.random(200), "ratio": 1 + rng.random(200)}
     )
     ax = drawn(draw, results if draw in (plot.rsd, plot.outages) else table)
     boxes = sorted((t.get_window_extent() for t in ax.get_yticklabels()), key=lambda box: box.y0)
-    assert len(boxes) >= 12
+    assert len(boxes) == len(set(labels(ax))) >= 12
     assert min(box.x0 for box in boxes) >= 0
     assert all(a.y1 - b.y0 < 0.2 * a.height for a, b in pairwise(boxes))
     assert "of " in ax.get_title("left")

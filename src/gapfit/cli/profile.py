@@ -1,6 +1,6 @@
 """gapfit profile."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,9 @@ def profile(
     source = reading.read(data, names=[target, time], strict=False)
     result = make_profile(source.table, target, time)
     doubts = [doubt.message for doubt in source.findings.doubts if doubt.grave]
+    if doubts:
+        advice = "First settle what is in doubt above, and run `gapfit profile` again."
+        result = replace(result, recommendation=advice)
     if report:
         from gapfit.report.tables import profile_page
 

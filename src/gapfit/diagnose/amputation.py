@@ -101,7 +101,7 @@ def _roles(
     if columns is None:
         chosen = usable(range(len(names)))
     else:
-        given = [columns] if isinstance(columns, str | int) else columns
+        given = [columns] if isinstance(columns, str | int | np.integer) else columns
         chosen = list(dict.fromkeys(position_of(column, names, "such") for column in given))
     if not is_mar:
         return chosen, []
@@ -136,6 +136,7 @@ def _highest(
     """The observed cells that score highest, run by run, after noise if the rule is smooth."""
     runs: Indices = (np.arange(len(scores)) + rng.integers(run)) // run
     means = np.bincount(runs, scores) / np.maximum(np.bincount(runs), 1)
+    means /= means.std() or 1  # Or else the mechanism would fade as runs grow.
     noise = rng.logistic(size=len(means))
     totals = _LOG_ODDS_PER_SD * means + (1 if smooth else 1e-9) * noise
     order = np.argsort(-totals[runs], kind="stable")

@@ -1,73 +1,90 @@
 """A column cut into a few sets of rows that a sentence can name."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from datetime import date
 
 import numpy as np
 
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.tables.cells import Cells, Labels, spelling
+from gapfit.tables.times import seconds_of
 
 _MOST_LEVELS, _MOST_LEVELS_AT_ALL = 15, 200
-_CUTS = (0.1, 0.25, 0.5, 0.75, 0.9)
+_CUTS = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Each row's bin, or −1 for none. `phrases` end the words "where the column is"."""
+    """Each row's bin, or −1 for none. Each of the `contrasts` is a set of bins to be tested.
+
+    Its `phrases` name it and the rest, and end the words "where the column is".
+    """
 
     codes: Indices
-    phrases: list[str]
+    contrasts: Mask
+    phrases: list[tuple[str, str]]
     ordered: bool
 
     @classmethod
     def of(cls, cells: Cells) -> "Bins | None":
-        """None for ids, dates and columns that never vary."""
-        bins = cls._of_levels(cells) if isinstance(cells, Labels) else cls._of_numbers(cells)
-        return bins if bins and len(bins.phrases) > 1 else None
-
-    @classmethod
-    def _of_levels(cls, labels: Labels) -> "Bins | None":
-        counts = labels.counts()
-        if len(counts) > _MOST_LEVELS_AT_ALL or 2 * len(counts) > counts.sum():
+        """None for ids, and for columns that never vary."""
+        if not isinstance(cells, Labels):
+            return cls._of_numbers(cells, are_times=False)
+        if all(isinstance(value, date) for value in cells.values):
+            return cls._of_numbers(seconds_of(cells), are_times=True)
+        counts = cells.counts()
+        if not 1 < len(counts) <= min(_MOST_LEVELS_AT_ALL, counts.sum() // 2):
             return None
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         places = np.full(len(counts) + 1, len(commonest))
         places[commonest], places[-1] = np.arange(len(commonest)), -1
-        phrases = [repr(spelling(labels.values[i])[:40]) for i in commonest]
-        return cls(
-            places[labels.codes], phrases + ["rarer"] * (len(counts) > len(commonest)), False
-        )
+        names = [repr(spelling(cells.values[i])[:40]) for i in commonest]
+        names += ["something rarer"] * (len(counts) > len(commonest))
+        phrases = [(name, "not") for name in names]
+        return cls(places[cells.codes], np.eye(len(names), dtype=bool), phrases, ordered=False)
 
     @classmethod
-    def _of_numbers(cls, values: Floats) -> "Bins | None":
+    def _of_numbers(cls, values: Floats, are_times: bool) -> "Bins | None":
+        """A split at each decile, and the two ends against the middle."""
         seen = values[np.isfinite(values)]
-        if not len(seen):
+        if len(distinct := np.unique(seen)) < 2:
             return None
-        edges = np.unique(seen)
-        if len(edges) <= len(_CUTS) + 1:
-            edges, phrases = edges[:-1], [number(value) for value in edges]
+        deciles = np.quantile(seen, _CUTS, method="lower")
+        edges = (
+            distinct[:-1] if len(distinct) <= 10 else np.unique(np.minimum(deciles, distinct[-2]))
+        )
+        contrasts = np.tri(len(edges), len(edges) + 1, dtype=bool)
+        if are_times:
+            texts = [
+                str(np.datetime64(int(edge), "s")).replace("T", " ").removesuffix(" 00:00:00")
+                for edge in edges
+            ]
+            phrases = [(f"{text} or earlier", f"after {text}") for text in texts]
+        elif len(distinct) == 2:
+            texts = told_apart(distinct)
+            phrases = [(texts[0], texts[1])]
         else:
-            edges = np.unique(np.quantile(seen, _CUTS, method="lower"))
-            edges = (
-                edges[edges < seen.max()]
-                if edges[0] < seen.max()
-                else seen[seen < seen.max()].max(keepdims=True)
-            )
-            texts = [number(edge) for edge in edges]
-            between = [f"from {low} to {high}" for low, high in pairwise(texts)]
-            phrases = [f"{texts[0]} or less", *between, f"above {texts[-1]}"]
-        return cls(np.where(np.isfinite(values), np.searchsorted(edges, values), -1), phrases, True)
-
-    def contrasts(self) -> Mask:
-        """Sets of bins to test against the rest: each level, or each split, and the two ends."""
-        count = len(self.phrases)
-        if not self.ordered:
-            return np.eye(count, dtype=bool)[: count - (count == 2)]
-        splits = np.tri(count - 1, count, dtype=bool)
-        ends = np.isin(np.arange(count), [0, 1, count - 2, count - 1])
-        return np.vstack([splits, ends]) if count > 4 else splits
+            texts = told_apart([*edges, distinct[-1]])[:-1]
+            phrases = [(f"{text} or less", f"above {text}") for text in texts]
+        if len(edges) > 3:
+            low, high = len(edges) // 4 - 1, len(edges) - len(edges) // 4
+            bins = np.arange(len(edges) + 1)
+            contrasts = np.vstack([contrasts, (bins > low) & (bins <= high)])
+            phrases.append((f"between {texts[low]} and {texts[high]}", "outside that range"))
+        codes = np.where(np.isfinite(values), np.searchsorted(edges, values), -1)
+        return cls(codes, contrasts, phrases, ordered=True)
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+def told_apart(values: Iterable[float]) -> list[str]:
+    """Different numbers, with digits enough to show it.
+
+    >>> told_apart([2000.01, 2000.3]), told_apart([0.123456, 52000.0])
+    (['2,000', '2,000.3'], ['0.1235', '52,000'])
+    """
+    values = list(values)
+    for digits in range(4, 18):
+        texts = [f"{v:,.0f}" if 10**digits <= abs(v) < 1e15 else f"{v:,.{digits}g}" for v in values]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

@@ -13,16 +13,15 @@ from scipy import stats
 from scipy.sparse.csgraph import connected_components
 from scipy.special import xlogy
 
-from gapfit.diagnose.bins import Bins, number
+from gapfit.diagnose.bins import Bins, told_apart
 from gapfit.errors import listed
-from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bridges import gap_lengths
 from gapfit.tables.cells import Cells, Labels, gaps_of, labels_of, spelling
 
-_CHANCES = {"cause": 0.05, "target": 0.015, "together": 0.01, "outages": 0.005}
+_CHANCES = {"cause": 0.05, "target": 0.0075, "together": 0.01, "outages": 0.005}
 _LEAST_RATIO = 1.25  # In many rows, a trifling difference is beyond chance too.
 _TOGETHER = 0.7
-_FEWEST_IN_A_BIN = 15
 
 
 @dataclass(frozen=True)
@@ -39,70 +38,80 @@ class Finding:
         return self.text
 
 
-def causes(gaps: dict[str, Mask], bins: dict[str, Bins]) -> Iterator[Finding]:
+def causes(
+    gaps: dict[str, Mask], bins: dict[str, Bins], kind: Literal["cause", "target"] = "cause"
+) -> Iterator[Finding]:
     """For each column with gaps, the other column whose values tell most of them."""
     if not gaps or not bins:
         return
     names, missing = list(gaps), np.array(list(gaps.values()), np.float32)
-    best, tests = np.zeros((len(names), 5)), 0
-    chosen = np.zeros(len(names), np.intp)
+    scores, tests = np.zeros((len(names), len(bins))), 0
     for place, (other, own) in enumerate(bins.items()):
-        members = own.codes[:, None] == np.arange(len(own.phrases))
-        counts, sizes, sets = (
-            missing @ members.astype(np.float32),
-            members.sum(axis=0),
-            own.contrasts().T,
-        )
-        tables = np.broadcast_arrays(
-            counts @ sets, sizes @ sets, counts.sum(axis=1, keepdims=True), sizes.sum()
-        )
-        scores = _surprise(*tables) * (np.array(names) != other)[:, None]
-        tests += scores.size
-        top = np.stack([scores, *tables])[:, np.arange(len(names)), scores.argmax(axis=1)].T
-        is_better = top[:, 0] > best[:, 0]
-        best[is_better], chosen[is_better] = top[is_better], place
-    for name, place, (score, *table) in zip(names, chosen.tolist(), best, strict=True):
-        if score > 0 and (p := tests * _exact(*table)) < _CHANCES["cause"]:
-            other = list(bins)[place]
-            if text := _rates_by_bin(name, gaps[name], other, bins[other]):
-                yield Finding("cause", name, (other,), p, text)
+        members = own.codes[:, None] == np.arange(own.contrasts.shape[1])
+        each = _surprise(*_tables(missing @ members.astype(np.float32), members.sum(axis=0), own))
+        scores[:, place] = each.max(axis=1) * (np.array(names) != other)
+        tests += each.size
+    for name, row in zip(names, scores, strict=True):
+        other = list(bins)[np.argmax(row)]
+        own, known = bins[other], bins[other].codes >= 0
+        sizes = np.bincount(own.codes[known], minlength=own.contrasts.shape[1])
+        counts = np.bincount(own.codes[known], gaps[name][known], len(sizes)).astype(np.float64)
+        tables = _tables(counts, sizes, own)
+        best = int(np.argmax(_surprise(*tables)))
+        if row.max() > 0 and (p := tests * _exact(*(t[best] for t in tables))) < _CHANCES[kind]:
+            (low, below), (high, above) = _unlike_rates(counts, sizes, own, best)
+            if _differ(high, low):
+                text = (
+                    f"{name} is missing in {percent(high)} of the rows where {other} is {above}, "
+                    f"and in {percent(low)} where it is {below}."
+                )
+                yield Finding(kind, name, (other,), p, text)
 
 
-def _rates_by_bin(name: str, gaps: Mask, other: str, bins: Bins) -> str | None:
-    known = bins.codes >= 0
-    sizes = np.bincount(bins.codes[known], minlength=len(bins.phrases))
-    counts = np.bincount(bins.codes[known], gaps[known], len(sizes))
-    rates, overall = counts / np.maximum(sizes, 1), counts.sum() / sizes.sum()
-    # The bins that stand out most surely, rather than the smallest ones.
-    leads = (rates - overall) * np.sqrt(sizes) * np.minimum(sizes / _FEWEST_IN_A_BIN, 1)
-    high, low = np.argmax(leads), np.argmin(leads)
-    if not _differ(rates[high], rates[low]):
-        return None
-    return (
-        f"{name} is missing in {percent(rates[high])} of the rows where {other} is "
-        f"{bins.phrases[high]}, and in {percent(rates[low])} where it is {bins.phrases[low]}."
+def _tables(counts: Floats, sizes: Indices, bins: Bins) -> tuple[Floats, ...]:
+    """From each bin's gaps and rows: each contrast's, and those of all the bins."""
+    inside, totals = (
+        (counts @ bins.contrasts.T, bins.contrasts @ sizes),
+        counts.sum(-1, keepdims=True),
     )
+    return np.broadcast_arrays(*inside, totals, sizes.sum())
+
+
+def _unlike_rates(counts: Floats, sizes: Indices, bins: Bins, best: int) -> list[tuple[float, str]]:
+    """A low and a high rate of gaps, with their phrases: a split's sides, or else two levels."""
+    if bins.ordered:
+        sides = zip((bins.contrasts[best], ~bins.contrasts[best]), bins.phrases[best], strict=True)
+        return sorted((counts[side].sum() / sizes[side].sum(), words) for side, words in sides)
+    rates = counts / np.maximum(sizes, 1)
+    # The levels that stand out most surely, rather than the rarest.
+    leads = (rates - counts.sum() / sizes.sum()) * np.sqrt(sizes)
+    return [(rates[i], bins.phrases[i][0]) for i in (np.argmin(leads), np.argmax(leads))]
 
 
 def telling(gaps: dict[str, Mask], target: str, cells: Cells) -> Iterator[Finding]:
     """The columns whose absence says something of the target."""
-    known = ~gaps_of(cells)
-    is_classes = isinstance(cells, Labels) or len(np.unique(cells[known])) <= 2
+    known = ~gaps_of(cells) if isinstance(cells, Labels) else np.isfinite(cells)
+    is_classes, others = isinstance(cells, Labels) or len(np.unique(cells[known])) <= 2, {}
     for name, missing in gaps.items():
-        if name != target and 0 < missing[known].sum() < known.sum():
-            compare = (
-                _by_class(labels_of(cells), missing, known)
-                if is_classes
-                else _by_mean(np.asarray(cells), missing, known)
-            )
-            p, own, others = compare
-            if (p := p * len(gaps)) < _CHANCES["target"]:
-                text = f"Where {name} is missing, {target} {own}, against {others} elsewhere."
-                yield Finding("target", name, (target,), p, text)
+        if name == target or not 0 < missing[known].sum() < known.sum():
+            continue
+        if is_classes:
+            p, own, rest = _by_class(labels_of(cells), missing, known)
+        else:
+            p, own, rest = _by_mean(np.asarray(cells), missing, known)
+        if (p := p * len(gaps)) < _CHANCES["target"]:
+            text = f"Where {name} is missing, {target} {own}, against {rest} elsewhere."
+            yield Finding("target", name, (target,), p, text)
+        else:
+            others[name] = missing
+    # Gaps at both ends of the target leave its mean as it is.
+    if not is_classes and (bins := Bins.of(cells)):
+        yield from causes(others, {target: bins}, "target")
 
 
 def _by_class(labels: Labels, missing: Mask, known: Mask) -> tuple[float, str, str]:
-    sizes, count = labels.counts(), int((missing & known).sum())
+    count = int((missing & known).sum())
+    sizes = np.bincount(labels.codes[known], minlength=len(labels.values))
     counts = np.bincount(labels.codes[missing & known], minlength=len(sizes))
     rates, rest = counts / count, (sizes - counts) / (known.sum() - count)
     top = int(np.argmax(_surprise(counts, sizes, count, known.sum()) * (rates > rest)))
@@ -119,7 +128,8 @@ def _by_mean(values: Floats, missing: Mask, known: Mask) -> tuple[float, str, st
     own, rest = values[missing & known], values[~missing & known]
     is_large = abs(own.mean() - rest.mean()) > 0.1 * values[known].std()
     p = float(stats.mannwhitneyu(own, rest, method="asymptotic").pvalue) if is_large else 1.0
-    return p, f"averages {number(own.mean())}", number(rest.mean())
+    texts = told_apart([own.mean(), rest.mean()])
+    return p, f"averages {texts[0]}", texts[1]
 
 
 def together(gaps: dict[str, Mask]) -> Iterator[Finding]:

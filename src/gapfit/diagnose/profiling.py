@@ -123,7 +123,7 @@ def profile(X: Any, target: str | int | None = None, time: str | int | None = No
     if counts.any():
         empty = [name for name, count in zip(names, counts, strict=True) if count == rows]
         words = [
-            f"{counted(int(counts.sum()), 'value')} ({percent(gaps.mean())}) are missing, in "
+            f"The table lacks {counted(int(counts.sum()), 'value')} ({percent(gaps.mean())}), in "
             f"{np.count_nonzero(counts):,} of {counted(len(names), 'column')} and "
             f"{percent(gaps.any(axis=0).mean())} of {counted(rows, 'row')}, "
             f"in {counted(pattern_count, 'pattern')}.",

@@ -61,10 +61,12 @@ def patterns(X: Any, ax: Axes | None = None) -> Axes:
     ax.scatter(
         across, down, 70, np.where(own[:, shown].ravel(), style.BLUE, style.PALE), marker="s"
     )
-    ax.set_xticks(
-        range(len(own)), [percent(count / len(gaps)) for count in counts[commonest]], fontsize=8
-    )
-    ax.set(xlim=(-0.5, len(own) - 0.5), xlabel="share of the rows")
+    ticks, words = [percent(count / len(gaps)) for count in counts[commonest]], "share of the rows"
+    if len(shown) < (lacked := np.count_nonzero(own.any(axis=0))):
+        ticks = [f"{tick}\n{count}" for tick, count in zip(ticks, own.sum(axis=1), strict=True)]
+        words += f", and columns lacked\n(only {len(shown)} of those {lacked:,} columns are shown)"
+    ax.set_xticks(range(len(own)), ticks, fontsize=8)
+    ax.set(xlim=(-0.5, len(own) - 0.5), xlabel=words)
     style.name_rows(ax, (names[j] for j in shown))
     style.title(ax, "Patterns of gaps, in dark", len(own), len(counts), "commonest")
     return ax

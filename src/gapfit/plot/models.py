@@ -56,7 +56,7 @@ def rsd(table: Any, ax: Axes | None = None) -> Axes:
         style.name_rows(ax, names[order])
     else:
         named = np.linspace(0, len(order) - 1, 2 * style.MOST_BARS).round().astype(np.intp)
-        ax.set_yticks(named, [style.label(name) for name in names[order[named]]], fontsize=9)
+        ax.set_yticks(named, style.labels(names[order[named]]), fontsize=9)
         ax.set_ylim(len(order) - 0.5, -0.5)
     colours = np.select(
         [values[order] < 0.5, values[order] < 0.9], [style.BLUE, style.ORANGE], style.GREY

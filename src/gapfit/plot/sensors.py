@@ -40,7 +40,7 @@ def corrmap(X: Any, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, shrink=0.6, ticks=[-1, 0, 1])
     named = np.arange(0, len(kept), 1 + (len(kept) - 1) // _MOST_NAMED)
     labels, size = (
-        [style.label(names[j], 18) for j in kept[order][named]],
+        style.labels((names[j] for j in kept[order][named]), 18),
         9 if len(named) < 25 else 7,
     )
     ax.set_xticks(named, labels, rotation=90, fontsize=size)
@@ -81,6 +81,9 @@ def trace(
             label="bounds",
             rasterized=True,
         )
+        has_band = np.pad(~np.isnan(bounds[0]), 1)
+        lone = has_band[1:-1] & ~has_band[:-2] & ~has_band[2:]
+        ax.vlines(rows[lone], bounds[0][lone], bounds[1][lone], style.ORANGE, alpha=0.6)
     ax.plot(
         rows,
         readings,
@@ -129,7 +132,14 @@ def chart(
         rasterized=True,
     )
     ax.step(
-        rows, limits[rows], where="mid", color="black", linewidth=1, label="limit", rasterized=True
+        rows,
+        limits[rows],
+        where="mid",
+        color="black",
+        linewidth=0.8,
+        zorder=1,
+        label="limit",
+        rasterized=True,
     )
     ax.plot(
         over, values[over], "x", color=style.RED, markersize=3, label="over it", rasterized=True

@@ -1,6 +1,7 @@
 """What the plots share: colours, labels that stay text, and ways to stay legible at any size."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import narwhals as nw
@@ -57,11 +58,33 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
     return short.replace("$", r"\$")
 
 
+def labels(names: Iterable[object], longest: int = _LONGEST_LABEL) -> list[str]:
+    """Labels that still differ. If need be, they lose what all the names share.
+
+    >>> labels(["north_area_1_degC", "north_area_2_degC"], 7)
+    ['…1…', '…2…']
+    """
+    texts = [str(name) for name in names]
+    short = [label(text, longest) for text in texts]
+    if len(set(short)) == len(set(texts)):
+        return short
+    start = _shared_length(texts)
+    end = _shared_length([text[start:][::-1] for text in texts])
+    cores = ["…" * (start > 0) + t[start : len(t) - end] + "…" * (end > 0) for t in texts]
+    short = [label(core, longest) for core in cores]
+    return short if len(set(short)) == len(set(texts)) else [label(t, 2 * longest) for t in cores]
+
+
+def _shared_length(texts: list[str]) -> int:
+    """How many characters they all start with."""
+    return len([*takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))])
+
+
 def name_rows(ax: Axes, names: Iterable[object], longest: int = _LONGEST_LABEL) -> None:
     """Label the rows of a plot, the first on top."""
-    labels = [label(name, longest) for name in names]
-    ax.set_yticks(range(len(labels)), labels, fontsize=9)
-    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+    texts = labels(names, longest)
+    ax.set_yticks(range(len(texts)), texts, fontsize=9)
+    ax.set_ylim(max(len(texts), 1) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
 

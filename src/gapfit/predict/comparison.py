@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from inspect import signature
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gapfit.diagnose.amputation import ampute
-from gapfit.errors import GapfitError
+from gapfit.errors import GapfitError, listed
 from gapfit.learners.folds import Split, folds, periods
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.predict.candidates import candidates, is_built_in
@@ -136,6 +137,8 @@ def compare(
     if add_gaps is not None:
         key = "mechanism" if isinstance(add_gaps, str) else "rate"
         how = add_gaps if isinstance(add_gaps, Mapping) else {key: add_gaps}
+        if unknown := set(how) - set(list(signature(ampute).parameters)[1:]):
+            raise GapfitError(f"add_gaps has {listed(unknown)}, which ampute does not take.")
         X = ampute(X, **{"random_state": random_state, **how})
     problem, seed = pose(X, y, task, sample_weight, groups, time), seed_from(random_state)
     if isinstance(cv, Integral):

@@ -47,7 +47,10 @@ def patched_series(
 def blanked_series(series: nw.Series[Any], rows: Mask) -> nw.Series[Any]:
     """A copy of the series with gaps in these rows."""
     if series.implementation.is_pandas():
-        return _like(series, series.to_native().mask(rows).array)
+        native = series.to_native()
+        if series.dtype.is_integer() and (native.abs() > 2**53).any():
+            native = native.convert_dtypes()  # As floats, they would lose digits.
+        return _like(series, native.mask(rows).array)
     return series.scatter(np.flatnonzero(rows).tolist(), None)
 
 
