@@ -119,6 +119,15 @@ def test_a_later_file_is_read_by_the_models_kinds_in_any_letter_case(run):
     run("predict m.gapfit later.csv -o out.csv --lost Pump")
 
 
+def test_a_model_remembers_a_status_word_of_a_text_column(run):
+    rows = "".join(f"{i}.5,{'Open' if i > 9 else 'Shut'}\n" for i in range(20))
+    Path("t.csv").write_text(f"flow,valve\n{rows}Bad,Bad\n")
+    run("fill t.csv -o out.csv --save m.gapfit")
+    Path("later.csv").write_text("flow,valve\n18.5,Bad\n")
+    run("fill later.csv -o out.csv --model m.gapfit")
+    assert Path("out.csv").read_text().endswith("18.5,Open\n")
+
+
 def test_a_day_and_a_time_in_two_columns_order_the_rows(run, rng):
     hours, walk = rng.permutation(480), np.cumsum(rng.normal(size=480))
     level = [f"{walk[h]:.2f}" if h % 9 else "" for h in hours]

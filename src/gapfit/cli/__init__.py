@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
@@ -41,7 +42,8 @@ app.command(ampute, sort_key=7)
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one sentence and exit code 2."""
     # Ended by an exception, a command clears away its unfinished output.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with warnings.catch_warnings():
         warnings.simplefilter("always", GapfitWarning)
         warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")

@@ -106,7 +106,7 @@ def fill(
         order = True if ordered else False if unordered else None
         inputs = given[:, [j for j, name in enumerate(given.columns) if name not in drop]]
         imputer = _fitted(inputs, method or "auto", order, time, group)
-        imputer.gap_markers_ = reading.markers
+        imputer.gap_markers_ = source.markers
 
     filled = _rounded(imputer.fill(given), given)
     was_filled = _was_filled(given, filled)

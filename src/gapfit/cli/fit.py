@@ -100,7 +100,8 @@ def fit(
     check_destination(output, [data])
     check_report(report, [data, output])
     roles = [name for name in (target, group, time, *drop) if name is not None]
-    frame = reading.read(data, names=[*roles, *use], unused=[group, *drop]).table
+    source = reading.read(data, names=[*roles, *use], unused=[group, *drop])
+    frame = source.table
     features, counters = pick_inputs(frame, data, roles, use)
 
     y = as_table(frame).cells(frame.columns.index(target))
@@ -111,7 +112,7 @@ def fit(
     groups, times = (None if name is None else frame[name] for name in (group, time))
     with progress_bar() as listener, listening(listener), set_aside_unwarned():
         model.fit(features, frame[target], groups=groups, time=times)
-    model.gap_markers_ = reading.markers
+    model.gap_markers_ = source.markers
     save(model, output)
 
     no_target, comparison = int(gaps_of(y).sum()), model.comparison_

@@ -70,10 +70,8 @@ def causes(
 
 def _tables(counts: Floats, sizes: Indices, bins: Bins) -> tuple[Floats, ...]:
     """From each bin's gaps and rows: each contrast's, and those of all the bins."""
-    inside, totals = (
-        (counts @ bins.contrasts.T, bins.contrasts @ sizes),
-        counts.sum(-1, keepdims=True),
-    )
+    inside = (counts @ bins.contrasts.T, bins.contrasts @ sizes)
+    totals = counts.sum(-1, keepdims=True)
     return np.broadcast_arrays(*inside, totals, sizes.sum())
 
 

@@ -153,10 +153,8 @@ class TableGaussian:
     def estimates(self, x: Floats) -> tuple[Floats, Floats]:
         """Each number's estimate from the rest of its row, and that estimate's expected error."""
         variables, nothing = self.layout.spread(x), np.full(x.shape, np.nan)
-        (residuals, variances), scale = (
-            self.model.leave_one_out(variables),
-            self.model.scaling.scale,
-        )
+        (residuals, variances) = self.model.leave_one_out(variables)
+        scale = self.model.scaling.scale
         means = self.model.fill(variables) - np.nan_to_num(residuals) * scale
         with_numbers = self.layout.with_numbers
         return with_numbers(nothing, means), with_numbers(nothing, np.sqrt(variances) * scale)

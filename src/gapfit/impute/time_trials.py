@@ -56,11 +56,9 @@ class TimeTrials:
 
     @classmethod
     def of(cls, x: Floats, sequence: Sequence, gaussian: TableGaussian, seed: int) -> "TimeTrials":
-        x, numbers, rng = (
-            x[sequence.order],
-            gaussian.layout.levels == 0,
-            np.random.default_rng(seed),
-        )
+        x = x[sequence.order]
+        numbers = gaussian.layout.levels == 0
+        rng = np.random.default_rng(seed)
         whole = Scene(x, x, sequence.timeline, gaussian)
         real = gaps_by_column(x, np.ones(len(numbers), bool))
         distances = {j: whole.spans(j, cells).distance for j, cells in real}
@@ -166,10 +164,8 @@ class TimeTrials:
                 nearest = np.where(np.isnan(nearest), own, nearest)
                 parts.append([spans.distance, self.x[cells, column], nearest, own])
             distance, truth, nearest, own = np.hstack(parts)
-            knot, lead = (
-                hats(distance, knots).argmax(axis=1),
-                1.0 * (nearest == truth) - (own == truth),
-            )
+            knot = hats(distance, knots).argmax(axis=1)
+            lead = 1.0 * (nearest == truth) - (own == truth)
             leads, doubts = (np.bincount(knot, w, len(knots)) for w in (lead, lead**2))
             carried[column] = leads > np.sqrt(doubts)
             guesses = np.where(carried[column, knot], nearest, own), 0, own

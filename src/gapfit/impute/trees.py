@@ -122,10 +122,8 @@ class _ColumnFit:
     ) -> "_ColumnFit":
         rng, levels = np.random.default_rng([seed, column]), gaussian.layout.levels
         places, training = held_out.spare(x, column), training_rows(x, column, rng)
-        test, train = (
-            x[held_out.rows[places]],
-            x[training[~np.isin(training, held_out.rows[places])]],
-        )
+        test = x[held_out.rows[places]]
+        train = x[training[~np.isin(training, held_out.rows[places])]]
         others = _related(test, column)
         if np.isnan(test[:, others]).mean() < _PRACTICE_RATE / 2:
             # Trees that never saw a filled input would trust every one. Copies give them practice.
@@ -162,10 +160,8 @@ class _ColumnFit:
         if least_gain and gain < least_gain:
             return None
         trial = replace(trial, weight=weight if least_gain else max(weight, 0.5))
-        predicted, originals = (
-            trial.blend(self.features[tested], self.estimate[tested]),
-            len(self.places),
-        )
+        predicted = trial.blend(self.features[tested], self.estimate[tested])
+        originals = len(self.places)
         if self.levels[column]:
             self.held_out.overwrite(column, self.places, 1.0 * predicted[:originals].argmax(axis=1))
         else:

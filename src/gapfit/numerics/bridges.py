@@ -67,10 +67,8 @@ class Spans:
         totals = np.cumsum(np.pad(series[self.known], ((1, 0), (0, 0))), axis=0)
 
         def between_means(window: int) -> Floats:
-            left, right = (
-                np.minimum(self.before_count, window),
-                np.minimum(self.after_count, window),
-            )
+            left = np.minimum(self.before_count, window)
+            right = np.minimum(self.after_count, window)
             weights = (1 - self.share) / np.maximum(left, 1), self.share / np.maximum(right, 1)
             before = weights[0][:, None] * (totals[self.after] - totals[self.after - left])
             after = weights[1][:, None] * (totals[self.after + right] - totals[self.after])

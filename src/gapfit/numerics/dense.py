@@ -133,10 +133,8 @@ def fit_dense(
         mean = first / n
         scatter = second - n * np.outer(mean, mean)
         covariance = (scatter + prior_rows * np.eye(p)) / (n + prior_rows)
-        previous, model = (
-            model,
-            DenseGaussian(Scaling.centring(mean), covariance, np.full(p, prior_rows)),
-        )
+        previous = model
+        model = DenseGaussian(Scaling.centring(mean), covariance, np.full(p, prior_rows))
         step = _divergence(previous, model)
         rate = max(step / last_step, _FASTEST_RATE) if step < last_step else 1.0
         if step * rate <= tolerance * sampling_error:

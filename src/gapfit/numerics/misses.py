@@ -73,10 +73,8 @@ class Quantiles:
     def at(self, normal_scores: Floats) -> Floats:
         """Each column's quantile at these normal scores, of which there is a column for each."""
         places = np.interp(normal_scores, _NORMAL_SCORES, np.arange(len(_NORMAL_SCORES)))
-        below, columns = (
-            np.minimum(places.astype(np.intp), len(_NORMAL_SCORES) - 2),
-            np.arange(len(self.values)),
-        )
+        below = np.minimum(places.astype(np.intp), len(_NORMAL_SCORES) - 2)
+        columns = np.arange(len(self.values))
         low, high = self.values[columns, below], self.values[columns, below + 1]
         return np.asarray(low + (high - low) * (places - below))
 

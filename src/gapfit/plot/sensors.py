@@ -39,10 +39,8 @@ def corrmap(X: Any, ax: Axes | None = None) -> Axes:
     )
     ax.figure.colorbar(image, ax=ax, shrink=0.6, ticks=[-1, 0, 1])
     named = np.arange(0, len(kept), 1 + (len(kept) - 1) // _MOST_NAMED)
-    labels, size = (
-        style.labels((names[j] for j in kept[order][named]), 18),
-        9 if len(named) < 25 else 7,
-    )
+    labels = style.labels((names[j] for j in kept[order][named]), 18)
+    size = 9 if len(named) < 25 else 7
     ax.set_xticks(named, labels, rotation=90, fontsize=size)
     ax.set_yticks(named, labels, fontsize=size)
     style.title(ax, "Correlations", len(named), len(varying), "named")

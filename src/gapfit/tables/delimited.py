@@ -208,10 +208,8 @@ class _Body:
         pieces = np.array_split(
             np.frombuffer(content, np.uint8)[offset:], 1 + len(content) // _PIECE
         )
-        found, rows = (
-            sum(int(np.count_nonzero(piece == ord(separator))) for piece in pieces),
-            len(cells),
-        )
+        found = sum(int(np.count_nonzero(piece == ord(separator))) for piece in pieces)
+        rows = len(cells)
         if b'"' in content:
             found -= sum(int(c.str.count_matches(separator, literal=True).sum()) for c in texts)
         if found != rows * (cells.width - 1):

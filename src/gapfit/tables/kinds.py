@@ -8,7 +8,7 @@ import polars as pl
 from gapfit.errors import listed
 from gapfit.tables import dates, numbers, words
 from gapfit.tables.findings import Doubt, Findings
-from gapfit.tables.markers import GapMarkers
+from gapfit.tables.markers import GapMarkers, Rule
 from gapfit.tables.numbers import Mark
 from gapfit.tables.readings import Readings
 from gapfit.tables.slips import look_alike, slips_in
@@ -30,6 +30,8 @@ class Typist:
     findings: Findings
     marks: dict[str, Mark] = field(default_factory=dict)
     """The decimal mark of each column that shows one."""
+    statuses: list[Rule] = field(default_factory=list)
+    """The status words taken for gaps in columns of text, where only the others showed them up."""
 
     def typed(self, table: pl.DataFrame) -> pl.DataFrame:
         texts = {c.name: self._stripped(c) for c in table if c.dtype == pl.String}
@@ -96,9 +98,9 @@ class Typist:
     def _text(self, name: str, text: pl.Series, statuses: set[str]) -> pl.Series:
         levels, values = self.known.get(name, ()), _telling_values(text)
         unsettled = self.markers.verdicts(name, values).is_null()
-        text = self._without(
-            text, values.filter(words.gaps_among_text(values, levels, statuses) & unsettled)
-        )
+        gaps = values.filter(words.gaps_among_text(values, levels, statuses) & unsettled)
+        self.statuses += [(name, word) for word in gaps.filter(gaps.str.contains(words.STATUS))]
+        text = self._without(text, gaps)
         if levels:
             return self._one_spelling(name, text, values, levels)
         if "NA" in values and "NA" in text and not self.markers.has_settled(name, "NA"):

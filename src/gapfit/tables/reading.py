@@ -27,12 +27,14 @@ from gapfit.tables.workbooks import read_workbook
 class TableFile:
     """A file's table, with what it takes to write the cells back as they were.
 
-    `marks` has the decimal mark of each column that shows one. Parquet has no `placement`.
+    `markers` are what a model must remember to read later files alike. `marks` has the decimal
+    mark of each column that shows one. Parquet has no `placement`.
     """
 
     path: Path
     table: pl.DataFrame
     findings: Findings
+    markers: GapMarkers
     own_names: list[str]
     marks: Mapping[str, Mark]
     placement: Placement | None
@@ -163,8 +165,9 @@ def read_file(
         markers = markers.spelt_as(cells.columns)
         typist = Typist(markers, known, grid.dialect.separator if grid.dialect else None, findings)
         table, marks = typist.typed(cells), typist.marks
+        markers = markers.then(GapMarkers(tuple(typist.statuses)))
     findings.doubts += code_doubts(table, markers)
-    return TableFile(path, table, findings, own_names, marks, placement)
+    return TableFile(path, table, findings, markers, own_names, marks, placement)
 
 
 def _repeats_its_names(cells: pl.DataFrame) -> bool:

@@ -67,10 +67,8 @@ class Readings:
             return False
         if is_expected or strays.is_empty():
             return True
-        count, unknown = (
-            self.numbers.n_unique(),
-            strays.filter(~is_status & ~strays.is_in(statuses)),
-        )
+        count = self.numbers.n_unique()
+        unknown = strays.filter(~is_status & ~strays.is_in(statuses))
         if not count:  # A sensor that never came back, or else a column of events.
             is_dead = len(self.rest) == 1 and self.text.count() > 1 and is_status.all()
             return is_dead or strays.is_in(statuses).all()

@@ -134,10 +134,8 @@ def _spans_too_much(sheet: IO[bytes]) -> bool:
     column, row = b"A", b"1"
     while block:
         if cells := _FILLED_CELL.findall(block):
-            column, row = (
-                max({column, *(c for c, _ in cells)}, key=lambda c: (len(c), c)),
-                cells[-1][1],
-            )
+            column = max({column, *(c for c, _ in cells)}, key=lambda c: (len(c), c))
+            row = cells[-1][1]
         if is_beyond(column + row):
             return True
         block = (more := sheet.read(1 << 20)) and block[-100:] + more

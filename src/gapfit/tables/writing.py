@@ -6,12 +6,10 @@ import io
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
-import xlsxwriter
 
 from gapfit.errors import GapfitError
 from gapfit.tables.formats import Dialect, Format
@@ -20,11 +18,8 @@ from gapfit.tables.numbers import Mark
 from gapfit.tables.outputs import whole_file
 from gapfit.tables.placement import Placement
 from gapfit.tables.reading import TableFile
+from gapfit.tables.sheets import write_sheet
 from gapfit.tables.spelling import as_text
-
-_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
-_SHEET_INTEGERS = 10**15
-_DAYS_TO_1970, _LAST_DAY_OF_FEBRUARY = 25_568, 59
 
 
 def output_format(path: Path) -> Format:
@@ -69,7 +64,9 @@ def write_table(
             named.write_parquet(packed := io.BytesIO())
             file.write(packed.getbuffer())
         elif kind is Format.WORKBOOK:
-            _write_workbook(page, file, placement.grid.sheet if placement else None)
+            write_sheet(
+                page.above, page.body, page.below, file, placement.grid.sheet if placement else None
+            )
         else:
             _write_delimited(page, file, _dialect(path, source))
 
@@ -176,40 +173,3 @@ def _write_delimited(page: _Page, file: BinaryIO, dialect: Dialect) -> None:
     for part in page.body.iter_slices():
         write(part.write_csv(include_header=False, line_terminator=dialect.line_end, **options))  # type: ignore[call-overload]
     write_rows(page.below)
-
-
-def _write_workbook(page: _Page, file: BinaryIO, sheet_name: str | None) -> None:
-    table, start = page.body, len(page.above)
-    if start + table.height + len(page.below) > _SHEET_ROWS or table.width > _SHEET_COLUMNS:
-        raise GapfitError("The table is larger than a worksheet can be: write .csv or .parquet.")
-    options = {"nan_inf_to_errors": True, "in_memory": True}
-    table, packed = (
-        pl.DataFrame([_for_a_sheet(c.alias(str(j))) for j, c in enumerate(table)]),
-        io.BytesIO(),
-    )
-    with xlsxwriter.Workbook(packed, options) as book:
-        sheet = book.add_worksheet(sheet_name and sheet_name[:31])
-        # Left to itself, the writer makes formulas of "=A1" and "{=A1}", and links of addresses.
-        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell) if cell[2] else 0)
-        shapes = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
-        styles = {kind: book.add_format({"num_format": shape}) for kind, shape in shapes.items()}
-        for j, dtype in enumerate(table.dtypes):
-            if dtype.is_temporal():
-                sheet.set_column(j, j, 19, styles[dtype.base_type()])
-        for i, row in enumerate(chain(page.above, table.iter_rows(), page.below)):
-            sheet.write_row(i, 0, row)
-    file.write(packed.getbuffer())
-
-
-def _for_a_sheet(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.String and (column.str.len_chars() > _SHEET_CELL_LENGTH).any():
-        raise GapfitError("A cell has text too long for a worksheet: write .csv or .parquet.")
-    if column.dtype in (pl.Date, pl.Datetime):
-        days = column.cast(pl.Datetime("us")).to_physical() / 86_400e6 + _DAYS_TO_1970
-        if days.is_between(0, _LAST_DAY_OF_FEBRUARY).all():
-            return days  # Durations, which reading took for days in January 1900.
-        if (days < _LAST_DAY_OF_FEBRUARY).any() or getattr(column.dtype, "time_zone", None):
-            return column.cast(pl.String)  # A sheet has no zones, and no days before 1900.
-    if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= _SHEET_INTEGERS).any():
-        return column.cast(pl.String)  # A spreadsheet keeps fifteen digits of a number.
-    return column.fill_nan(None) if column.dtype.is_float() else column
