@@ -1,5 +1,6 @@
 """`read_table` against `polars.read_csv`, on clean simulated files of 200 MB."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,7 +34,8 @@ def rows(path):
         table.with_columns(pl.col(pl.Datetime) + pl.duration(seconds=pl.row_index())).write_csv(
             path
         )
-        theirs, ours = (seconds(lambda r=r: r(path), 3) for r in (pl.read_csv, gapfit.read_table))
+        readers = partial(pl.read_csv, path), partial(gapfit.read_table, path)
+        theirs, ours = np.min([[seconds(reader) for reader in readers] for _ in range(5)], axis=0)
         yield name, f"{theirs:.2f} s", f"{ours:.2f} s", f"**{ours / theirs:.1f}**"
 
 

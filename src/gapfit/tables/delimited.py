@@ -81,7 +81,8 @@ def _is_one_column(lines: list[str], separator: str) -> bool:
 def _as_utf8(path: Path) -> tuple[bytes, str]:
     """The file's text, and the encoding that it was in."""
     content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
-    fits = charset_normalizer.from_bytes(content, threshold=np.inf, cp_isolation=_ENCODINGS)
+    telling = content[:100] if content.isascii() else content
+    fits = charset_normalizer.from_bytes(telling, threshold=np.inf, cp_isolation=_ENCODINGS)
     decoded = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
     if decoded is not None and (decoded.encoding != "utf_8" or decoded.bom):
         content = str(decoded).lstrip("\ufeff").encode()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from gapfit.errors import listed
+from gapfit.numerics.threads import in_threads
 from gapfit.tables import dates, numbers, words
 from gapfit.tables.findings import Doubt, Findings
 from gapfit.tables.markers import GapMarkers, Rule
@@ -34,12 +35,9 @@ class Typist:
     """The status words taken for gaps in columns of text, where only the others showed them up."""
 
     def typed(self, table: pl.DataFrame) -> pl.DataFrame:
-        texts = {c.name: self._stripped(c) for c in table if c.dtype == pl.String}
-        columns = [
-            Readings.of(name, text)
-            for name, text in texts.items()
-            if not self.known.get(name) and (name in self.known or not _is_plainly_text(name, text))
-        ]
+        prepared = in_threads(self._prepared, [c for c in table if c.dtype == pl.String])
+        texts = {name: text for name, text, _ in prepared}
+        columns = [readings for _, _, readings in prepared if readings]
         statuses = {word for column in columns for word in column.statuses}
         numeric = {c.name: c for c in columns if self._holds_numbers(c, statuses)}
         fits = {name: column.marks(self.separator is None) for name, column in numeric.items()}
@@ -57,6 +55,12 @@ class Typist:
             return without_declared(column, self.markers)
 
         return pl.DataFrame([typed(column) for column in table])
+
+    def _prepared(self, column: pl.Series) -> tuple[str, pl.Series, Readings | None]:
+        """A column's name, its text, and its readings unless it is known or seen to be text."""
+        name, text = column.name, self._stripped(column)
+        is_text = self.known[name] if name in self.known else _is_plainly_text(name, text)
+        return name, text, None if is_text else Readings.of(name, text)
 
     def _stripped(self, column: pl.Series) -> pl.Series:
         # Under its own name, polars could take the column for a pattern, such as * or ^a$.
