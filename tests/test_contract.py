@@ -19,13 +19,6 @@ import gapfit
 from gapfit import PCA, PLS, GapClassifier, GapfitError, GapfitWarning, GapImputer, GapRegressor
 
 
-def excused(estimator):
-    checks = ("check_methods_sample_order_invariance", "check_methods_subset_invariance")
-    return (
-        dict.fromkeys(checks, "Rows are in time order.") if getattr(estimator, "ordered", 0) else {}
-    )
-
-
 @estimator_checks.parametrize_with_checks(
     [
         GapImputer(),
@@ -43,8 +36,6 @@ def excused(estimator):
         GapClassifier("trees", "native"),
         GapClassifier(LogisticRegression(tol=1e-12, solver="newton-cholesky"), "pattern"),
     ],
-    expected_failed_checks=excused,
-    xfail_strict=False,
 )
 @pytest.mark.filterwarnings("ignore::gapfit.GapfitWarning")
 def test_scikit_learn_checks(estimator, check):

@@ -35,7 +35,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
-        text = (page.parent / name if name else page).read_text(encoding="utf-8")
+        text = (page.parent / name if name else page).read_text("utf-8", errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert anchor in [
             "",

@@ -43,7 +43,7 @@ def test_each_column_gets_the_best_of_its_row_and_its_neighbours(rng, length):
         for fill in (imputer.fit_transform(x), interpolated(x), GapImputer().fit_transform(x))
     )
     assert (ours < [0.5, 0.5, 1.07, 1.04] * np.minimum(in_time, in_row)).all()
-    assert_allclose(imputer.quality_["rsd"][2:], (ours / truth.std(axis=0))[2:], rtol=0.4)
+    assert_allclose(imputer.quality_["rsd"][2:], (ours / truth.std(axis=0))[2:], rtol=0.3)
     lower, upper = imputer.interval(x)
     assert np.mean((lower <= truth) & (truth <= upper), where=hidden) == pytest.approx(
         0.9, abs=0.04

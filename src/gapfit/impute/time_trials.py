@@ -112,12 +112,10 @@ class TimeTrials:
             weight = self._likeness(column, own.clues.distance, knots)
             weight *= (1.001 - own.clues.blindness) ** 2  # That of the real gaps is added below.
             guesses = estimate, own.clues.values[:, ROW_ALONE], plain.estimate(column, own.clues)[0]
-            *misses, trivial = (
-                np.sqrt(weight @ (own.truth - guess) ** 2)
-                for guess in (*guesses, own.clues.values[:, 0])
-            )
-            rsd[column], rsd_alone[column], rsd_plain[column] = np.divide(misses, trivial or np.nan)
-            blindness[column] = weight @ own.clues.blindness / (weight.sum() or 1)
+            total = weight.sum() or np.nan
+            misses = np.sqrt((own.truth - np.array(guesses)) ** 2 @ weight / total)
+            rsd[column], rsd_alone[column], rsd_plain[column] = misses / scales[column]
+            blindness[column] = weight @ own.clues.blindness / total
             persistence[column] = _persistence((own.truth - estimate) / size, own.stretch)
         rsd = as_at_real_gaps(rsd, rsd_plain, blindness, self.blindness)
         rsd_alone = as_at_real_gaps(rsd_alone, 1.0, blindness, self.blindness)
