@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gapfit.errors import GapfitWarning as GapfitWarning
     from gapfit.impute.imputer import GapImputer as GapImputer
     from gapfit.impute.pooling import pool as pool
+    from gapfit.latent.parafac import Parafac as Parafac
     from gapfit.latent.pca import PCA as PCA
     from gapfit.latent.pls import PLS as PLS
     from gapfit.predict.comparison import Comparison as Comparison
@@ -34,6 +35,7 @@ _HOMES = {
     "GapfitWarning": "errors",
     "PCA": "latent.pca",
     "PLS": "latent.pls",
+    "Parafac": "latent.parafac",
     "Profile": "diagnose.profiling",
     "ampute": "diagnose.amputation",
     "compare": "predict.comparison",

@@ -8,6 +8,7 @@ from typing import Any
 
 from gapfit import __version__
 from gapfit.errors import GapfitError
+from gapfit.latent.parafac import Parafac
 from gapfit.store.migrations import migrated
 from gapfit.store.registry import ESTIMATORS
 from gapfit.store.state import Packer, unpack
@@ -38,7 +39,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
         raise GapfitError(
             f"save takes one of gapfit's own models, not a {type(model).__name__}: use pickle."
         )
-    if not hasattr(model, "schema_"):
+    if not _is_fitted(model):
         raise GapfitError(f"This {type(model).__name__} is not fitted: call fit before save.")
     packer = Packer()
     index = {"format": FORMAT_VERSION, "gapfit": __version__, "model": packer.pack(model)}
@@ -64,6 +65,10 @@ def load(path: str | PathLike[str]) -> Any:
             ) from error
 
 
+def _is_fitted(model: Any) -> bool:
+    return hasattr(model, "factors_" if isinstance(model, Parafac) else "schema_")
+
+
 def _read_model(archive: zipfile.ZipFile, path: str | PathLike[str]) -> Any:
     if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
         raise GapfitError(f"{path} unpacks to more than the limit of {_MOST_BYTES >> 30} GiB.")
@@ -74,6 +79,6 @@ def _read_model(archive: zipfile.ZipFile, path: str | PathLike[str]) -> Any:
             f"format {FORMAT_VERSION}: upgrade gapfit."
         )
     model = unpack(index["model"], archive.read)
-    if type(model) not in ESTIMATORS.values() or not hasattr(model, "schema_"):
+    if type(model) not in ESTIMATORS.values() or not _is_fitted(model):
         raise ValueError("it holds no fitted model")
     return migrated(model, index["format"])

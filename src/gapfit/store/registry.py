@@ -13,6 +13,7 @@ from gapfit.impute.ordered import Blend, TimeModel
 from gapfit.impute.pls import TablePLS
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel, Normal
+from gapfit.latent.parafac import Parafac
 from gapfit.latent.pca import PCA
 from gapfit.latent.pls import PLS, Response
 from gapfit.learners.additive import AdditiveModel, Ramps
@@ -55,6 +56,7 @@ ESTIMATORS: dict[str, type] = {
     "GapRegressor": GapRegressor,
     "PCA": PCA,
     "PLS": PLS,
+    "Parafac": Parafac,
 }
 """Their state is their parameters and their fitted attributes."""
 
