@@ -1,10 +1,369 @@
 """PARAFAC for three-way arrays with gaps."""
 
-from sklearn.base import BaseEstimator
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtrit
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gapfit.errors import GapfitError, check_level, counted, warn
+from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.parafac import (
+    Cells,
+    Factors,
+    core_consistency,
+    cosines,
+    fit_factors,
+    is_connected,
+    standard_form,
+    supported,
+    visibility,
+)
+from gapfit.numerics.threads import one_blas_thread
+from gapfit.numerics.trilinear import Refit, Trilinear, restrain, widened
+from gapfit.tables.estimator import seed_from
+
+_OPPOSED, _PROPORTIONAL = -0.85, 0.9995
+_EMPTY, _OVERGROWN, _UNSEEN, _DEPENDENT = 1e-6, 2.0, 0.1, 1e-6
+_MOST_NAMED = 8
 
 
-class Parafac(BaseEstimator):  # type: ignore[misc]
-    """A trilinear model of a three-way array with gaps."""
+class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A trilinear model of a three-way array with gaps, such as a stack of fluorescence landscapes.
 
-    def __init__(self, n_components: int = 3) -> None:
+    It fits ``X[i, j, k] = sum(A[i] * B[j] * C[k])`` to the observed cells alone. Samples lie along
+    the first axis. NaN and masked cells are gaps. Nothing is centred or scaled.
+
+    Parameters
+    ----------
+    n_components : int, default=3
+    nonnegative : bool, default=False
+        Whether to keep scores and loadings from going below zero, in `transform` too.
+    n_init : int, default=5
+        How many random starts to fit. The one with the least error is kept.
+    max_iter : int, default=2000
+        The most steps in a start.
+    tol : float, default=1e-8
+        A start ends when a step cuts the squared error by less than this fraction.
+    random_state : int or None, default=0
+
+    Attributes
+    ----------
+    factors_ : tuple of three arrays
+        The scores A and the loadings B and C, a column for each component, the largest first.
+        Loadings have unit length, and their largest entry is positive. What the data do not
+        determine is NaN.
+    explained_variance_ratio_ : float
+        The share of the observed cells' sum of squares that the whole model fits.
+    core_consistency_ : float
+        Near 100 for a trilinear array, and much less with too many components. NaN beyond 12.
+    congruence_ : array of shape (n_components, n_components)
+        Tucker's congruence between components. Near −1, a pair is degenerate.
+    converged_ : bool
+    n_iter_ : int
+        How the start that was kept ended.
+    convergence_ : Convergence
+        The ``losses`` and ``iterations`` of all starts, which ``settled``, which is ``best``, and
+        the number ``agreeing`` with it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> landscape = np.outer([1, 2, 4], [3, 4])
+    >>> model = Parafac(n_components=1).fit([landscape, 2 * landscape, 5 * landscape])
+    >>> model.factors_[2].round(3).T
+    array([[0.6, 0.8]])
+    >>> model.fill([[9, 12], [18, np.nan], [np.nan, np.nan]]).round(3)
+    array([[ 9., 12.],
+           [18., 24.],
+           [36., 48.]])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 3,
+        *,
+        nonnegative: bool = False,
+        n_init: int = 5,
+        max_iter: int = 2000,
+        tol: float = 1e-8,
+        random_state: Any = 0,
+    ) -> None:
         self.n_components = n_components
+        self.nonnegative = nonnegative
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+    @property
+    def n_components_(self) -> int:
+        return int(self.factors_[0].shape[1])
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to an array of shape (samples, J, K). y is ignored.
+
+        Warnings name what has too little observed to be estimated, components that are degenerate,
+        and a fit that did not converge.
+        """
+        self._check_parameters()
+        x = _read(X)
+        if x.ndim != 3:
+            raise GapfitError(
+                f"Parafac fits an array of shape (samples, J, K), not {x.shape}: stack the "
+                "samples' landscapes along a first axis, or use PCA for a table."
+            )
+        rank, nonnegative = int(self.n_components), bool(self.nonnegative)
+        kept = supported(~np.isnan(x), rank)
+        part = x[np.ix_(*kept)].astype(np.float64, copy=False)
+        part /= (unit := _unit(part))
+        _check_estimable(part, rank)
+        seeds = range(first := seed_from(self.random_state), first + self.n_init)
+        with one_blas_thread:
+            factors, report = fit_factors(part, rank, nonnegative, seeds, self.max_iter, self.tol)
+            if not factors[0].any():
+                raise GapfitError("No non-negative model fits these values: set nonnegative=False.")
+            cells = Cells.of(part)
+            factors, loose = standard_form(*restrain(cells, factors, nonnegative))
+            model = Trilinear.of(cells, factors, loose, kept, nonnegative)
+            if not model.covered.any():
+                raise GapfitError(
+                    f"The observed cells do not determine {counted(rank, 'component')}: use fewer."
+                )
+            self.model_, self.core_consistency_ = model, core_consistency(cells, factors)
+            flaw = _flaw(cells, factors)
+        del cells, part
+        self.unit_, self.convergence_ = unit, report
+        self.converged_ = bool(report.settled[report.best])
+        self.n_iter_ = int(report.iterations[report.best])
+        self.explained_variance_ratio_ = float(1 - report.losses[report.best])
+        self.congruence_ = cosines(factors).prod(axis=0)
+        refit = self.model_.refit(np.divide(x, unit, dtype=np.float64))
+        loadings = [
+            widened(np.where(loose[m], np.nan, factors[m]), kept[m], np.nan) for m in (1, 2)
+        ]
+        self.factors_: Factors = (refit.scores * unit, *loadings)
+
+        if unknown := _positions(*(np.isnan(loading).any(axis=1) for loading in loadings)):
+            warn(f"Too little is observed at {unknown}: the undetermined loadings there are NaN.")
+        _warn_of_scores(refit)
+        if flaw:
+            remedy = "fewer components" + ("" if nonnegative else ", or nonnegative=True")
+            warn(f"The model is degenerate: {flaw}. Do not interpret it, and try {remedy}.")
+        if not self.converged_:
+            warn(
+                f"The fit did not converge in {counted(self.max_iter, 'step')}: raise max_iter, or "
+                "use fewer components."
+            )
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Fit, and give the samples' scores."""
+        return self.fit(X).factors_[0].copy()
+
+    def transform(self, X: Any) -> Floats:
+        """The scores of samples with any gaps: a row for each, even for a single landscape.
+
+        A warning names the samples that have too little to determine them. Theirs are NaN.
+        """
+        return self._refit(X)[2].scores * self.unit_
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The model's landscapes for these scores, which have a row for each sample."""
+        check_is_fitted(self, "factors_")
+        scores = _read(X)
+        if scores.ndim != 2 or scores.shape[1] != self.n_components_:
+            raise GapfitError(
+                f"Give scores of shape (samples, {self.n_components_}), not {scores.shape}."
+            )
+        return self.model_.rebuild(scores.astype(np.float64))
+
+    def fill(self, X: Any) -> Floats:
+        """A copy of X, a stack of samples or a single landscape, with its gaps estimated.
+
+        A warning names the samples and the slices whose gaps cannot be, which stay NaN.
+        """
+        given, _, refit = self._refit(X)
+        self._warn_of_unfilled(given)
+        return self._with_fills(given, self.model_.rebuild(refit.scores))
+
+    def interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Lower and upper bounds on `fill`, each shaped like X. An observed cell is its own bounds.
+
+        They hold for about the share `level` of gaps, if the model suits the gaps as well as it
+        suits the observed cells. They know nothing of scatter that was cut out of every sample.
+        """
+        check_level(level)
+        given, x, refit = self._refit(X)
+        self._warn_of_unfilled(given)
+        reach, freedom = self.model_.errors(x, refit)
+        reach *= stdtrit(freedom, (1 + level) / 2)[:, None, None]
+        fills = self.model_.rebuild(refit.scores)
+        return self._with_fills(given, fills - reach), self._with_fills(given, fills + reach)
+
+    def _check_parameters(self) -> None:
+        for name in ("n_components", "n_init", "max_iter"):
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+                raise GapfitError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+        if not isinstance(self.tol, Real) or not 0 <= self.tol < 1:
+            raise GapfitError(f"tol must be a small fraction, such as 1e-8, not {self.tol!r}.")
+        if self.nonnegative not in (True, False):
+            raise GapfitError(f"nonnegative must be True or False, not {self.nonnegative!r}.")
+
+    def _refit(self, X: Any) -> tuple[Floats, Floats, Refit]:
+        """X as it was given, X as a stack in the model's unit, and its scores."""
+        check_is_fitted(self, "factors_")
+        given, shape = _read(X), self.model_.covered.shape
+        if given.ndim > 3 or given.shape[-2:] != shape:
+            raise GapfitError(
+                f"The model was fitted to samples of shape {shape}, so it takes one of those or a "
+                f"stack along the first axis, not an array of shape {given.shape}."
+            )
+        x = np.divide(given.reshape(-1, *shape), self.unit_, dtype=np.float64)
+        refit = self.model_.refit(x)
+        _warn_of_scores(refit)
+        return given, x, refit
+
+    def _with_fills(self, given: Floats, fills: Floats) -> Floats:
+        """Turn fills in the model's unit into the result. They are overwritten."""
+        fills *= self.unit_
+        out = fills.reshape(given.shape).astype(given.dtype, copy=False)
+        np.copyto(out, given, where=~np.isnan(given))
+        return out
+
+    def _warn_of_unfilled(self, given: Floats) -> None:
+        covered = self.model_.covered
+        left = np.isnan(given).reshape(-1, *covered.shape).any(axis=0) & ~covered
+        whole: list[Any] = [~covered.any(axis=m) & left.any(axis=m) for m in (1, 0)]
+        places = [f"at {words}"] if (words := _positions(*whole)) else []
+        if (rest := left & ~whole[0][:, None] & ~whole[1]).any():
+            region = _positions(rest.any(axis=1), rest.any(axis=0))
+            places.append(f"for {counted(int(rest.sum()), 'cell')} within {region}")
+        if places:
+            warn(f"The model lacks loadings {', and '.join(places)}, so the gaps there stay NaN.")
+
+
+def _read(X: Any) -> Floats:
+    """Floats with NaN for gaps, which may be the caller's own array. float32 stays so."""
+    try:
+        masked = np.ma.asarray(X)
+        if masked.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {masked.dtype}")
+        kind = np.float32 if masked.dtype == np.float32 else np.float64
+        x: Floats = np.asarray(np.ma.filled(masked.astype(kind, copy=False), np.nan))
+    except (TypeError, ValueError) as error:
+        raise GapfitError(
+            f"Parafac takes a dense array of real numbers, with NaN for gaps and samples of one "
+            f"shape, and cannot read this {type(X).__name__}: {error}"
+        ) from error
+    if not x.size:
+        raise GapfitError(f"The array, of shape {x.shape}, is empty: give at least one sample.")
+    if (infinite := np.isinf(x)).any():
+        place = tuple(map(int, np.unravel_index(infinite.argmax(), x.shape)))
+        raise GapfitError(
+            f"The array has {counted(int(infinite.sum()), 'infinite value')}, the first at "
+            f"{place}: set such cells to NaN if they are gaps."
+        )
+    return x
+
+
+def _unit(x: Floats) -> float:
+    """A power of two near the largest value: in that unit, squares neither overflow nor vanish."""
+    largest = max(np.nanmax(x, initial=0.0), -np.nanmin(x, initial=0.0))
+    return float(np.ldexp(0.5, np.frexp(float(largest))[1]))
+
+
+def _check_estimable(x: Floats, rank: int) -> None:
+    observed = ~np.isnan(x)
+    if (count := int(observed.sum())) < max(rank * (sum(x.shape) - 2), 1):
+        raise GapfitError(
+            f"With {counted(count, 'usable cell')}, the array has too little observed for "
+            f"{counted(rank, 'component')}: use fewer components or more samples."
+        )
+    if not x.any(where=observed):
+        raise GapfitError("Every observed cell is zero, so there is nothing to model.")
+    if not is_connected(observed):
+        raise GapfitError(
+            "The observed cells fall into blocks that do not overlap, so nothing ties their scales "
+            "together: fit each block on its own, or add a sample that spans them."
+        )
+
+
+def _flaw(cells: Cells, factors: Factors) -> str:
+    """What keeps the components from being interpreted, if anything does."""
+    by_mode, sizes = cosines(factors), np.linalg.norm(factors[0], axis=0)
+    congruence = by_mode.prod(axis=0)
+    whole = np.sqrt(max(sizes @ congruence @ sizes, 0.0))
+    if (empty := sizes <= _EMPTY * whole).any():
+        return f"nothing is left for {_named('component', empty)} to explain"
+    if (opposed := (congruence < _OPPOSED).any(axis=0)).any():
+        return (
+            f"{_named('component', opposed)} largely cancel, with a congruence of "
+            f"{congruence.min():.2f}"
+        )
+    if (overgrown := sizes > _OVERGROWN * whole).any():
+        return f"the others largely cancel {_named('component', overgrown)}"
+    if (unseen := visibility(cells, factors) < _UNSEEN).any():
+        return f"the gaps hold nearly all of {_named('component', unseen)}"
+    for axis, between in enumerate(by_mode):
+        if (alike := (np.abs(between) > _PROPORTIONAL).sum(axis=0) > 1).any():
+            return (
+                f"{_named('component', alike)} are proportional along axis {axis}, so other "
+                "mixtures of them fit as well"
+            )
+    ranks = np.linalg.matrix_rank(by_mode, tol=_DEPENDENT**2, hermitian=True)
+    if np.sum(ranks < np.minimum(cells.values.shape, len(sizes))) > 1:
+        return "some components are mixtures of the others"
+    return ""
+
+
+def _warn_of_scores(refit: Refit) -> None:
+    if (lost := np.isnan(refit.scores[:, 0])).any():
+        warn(
+            f"Too little is observed in {_named('sample', lost)} to determine the scores, so they "
+            "are NaN and the gaps there stay."
+        )
+    if refit.rough.any():
+        warn(
+            f"The observed cells of {_named('sample', refit.rough)} barely determine the scores: "
+            "one may be out by over a tenth of its usual size."
+        )
+
+
+def _positions(*chosen: Any) -> str:
+    """Name slices along a sample's two axes."""
+    return " and ".join(
+        f"{_named('position', mask)} of axis {axis}"
+        for axis, mask in enumerate(chosen, start=1)
+        if mask.any()
+    )
+
+
+def _named(noun: str, chosen: Mask) -> str:
+    """Positions, counted from 0, with long runs as ranges.
+
+    >>> _named("sample", np.isin(np.arange(20), [1, 2, 7, 8, 9, 10, 11, 12]))
+    'samples 1, 2, 7 to 12'
+    """
+    places = np.flatnonzero(chosen)
+    runs = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
+    words = [
+        f"{run[0]} to {run[-1]}" if len(run) > 4 else ", ".join(map(str, run))
+        for run in runs[:_MOST_NAMED]
+    ]
+    rest = sum(map(len, runs[_MOST_NAMED:]))
+    plural = "s" if len(places) > 1 else ""
+    return f"{noun}{plural} {', '.join(words)}" + (f" and {rest:,} more" if rest else "")
