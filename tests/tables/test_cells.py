@@ -226,3 +226,8 @@ def test_ordinary_spikes_are_no_codes(read, seed):
     }
     read(pl.DataFrame(columns).write_csv())
     assert not read.said
+
+
+def test_a_gauges_next_value_is_no_code(read):
+    read("x\n" + "99\n100\n101\n102\n" * 5)
+    assert "looks like a code" not in read.said

@@ -58,7 +58,8 @@ def _stands_apart(value: float, rest: Floats, counts: Indices, suspects: Collect
     if not len(rest):
         return value in suspects or (value < 0 and is_all_nines(value))
     distance, span = abs(rest[0] - value), abs(rest[-1] - rest[0])
-    is_far = distance > span / 4
+    # A gauge that reads 99, 100, 101 and 102 has only taken its next value.
+    is_far = distance > span * max(1 / 4, 1.5 / max(len(rest) - 1, 1))
     if value in suspects:
         return bool(is_far or value < min(4 * rest[0], 0))
     hardly_negative = counts[rest < 0].sum() <= 0.05 * counts.sum() and 4 * rest.min() > value
