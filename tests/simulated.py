@@ -51,3 +51,17 @@ def with_gaps(rng, frame, rate):
     return pl.DataFrame(hide(rng, frame.to_numpy(), rate), frame.columns, orient="row").fill_nan(
         None
     )
+
+
+def batches(rng, count, rows=40, spread=0.0):
+    """Sensors s0 to s4 follow two causes that differ by batch. `done` runs from 0 to 1 in each."""
+    parts = []
+    for number in range(count):
+        t = np.linspace(0, 1, round(rows * rng.uniform(1 - spread, 1 + spread)))
+        curves = np.sin(
+            t[:, None, None] * [[3], [2], [-4]] + np.arange(5) * np.array([[0.9], [1.7], [2.9]])
+        )
+        x = np.r_[5, rng.normal(size=2) * [1, 0.6]] @ curves + 0.1 * rng.normal(size=(len(t), 5))
+        sensors = {f"s{j}": own for j, own in enumerate(x.T)}
+        parts.append(pl.DataFrame({"batch": number, "done": t} | sensors))
+    return pl.concat(parts)

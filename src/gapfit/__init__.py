@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gapfit.errors import GapfitWarning as GapfitWarning
     from gapfit.impute.imputer import GapImputer as GapImputer
     from gapfit.impute.pooling import pool as pool
+    from gapfit.latent.batch.estimator import BatchPCA as BatchPCA
     from gapfit.latent.parafac import Parafac as Parafac
     from gapfit.latent.pca import PCA as PCA
     from gapfit.latent.pls import PLS as PLS
@@ -23,10 +24,11 @@ if TYPE_CHECKING:
     from gapfit.store.archive import save as save
     from gapfit.tables.reading import read_table as read_table
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {
+    "BatchPCA": "latent.batch.estimator",
     "Comparison": "predict.comparison",
     "GapClassifier": "predict.estimators",
     "GapImputer": "impute.imputer",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from simulated import correlated, hide, people
+from simulated import batches, correlated, hide, people
 
 import gapfit
 from gapfit.predict.strategies import STRATEGIES
@@ -20,6 +20,12 @@ FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def answers(model, X):
+    if isinstance(model, gapfit.BatchPCA):
+        return pl.concat([model.repair(X), model.forecast(X)[:4]], how="diagonal_relaxed")
+    if isinstance(model, gapfit.Parafac):
+        samples = X.to_numpy().reshape(len(X), 6, 5)
+        upper = model.interval(samples)[1].reshape(X.shape)
+        return pl.DataFrame(np.hstack([model.transform(samples), upper]), orient="row")
     if isinstance(model, gapfit.GapImputer):
         table = model.transform(X)
         if model.doubt_ is None:
@@ -73,6 +79,12 @@ def models():
     yield "classifier-native", gapfit.GapClassifier("trees", "native").fit(X[:40], noisy[:40]), X
     labels = np.where(X["height"].is_null(), 2, y > 0)
     yield "classifier-pattern", gapfit.GapClassifier("linear", "pattern").fit(X, labels), X
+    log = batches(rng, 14, rows=20, spread=0.1)[:, :5]
+    yield "batch-resampled", gapfit.BatchPCA().fit(log.drop("done"), "batch"), log[:8]
+    yield "batch-progress", gapfit.BatchPCA().fit(log, "batch", "done"), log[:8]
+    cube = np.einsum("ir,jr,kr->ijk", *(rng.uniform(size=(n, 2)) ** 2 for n in (9, 6, 5)))
+    cube = hide(rng, cube + 0.001 * rng.normal(size=cube.shape), 0.1)
+    yield "parafac", gapfit.Parafac(2).fit(cube), pl.DataFrame(cube.reshape(9, -1)).fill_nan(None)
 
 
 if __name__ == "__main__":

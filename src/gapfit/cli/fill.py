@@ -141,7 +141,9 @@ def _opened(path: Path, draws: int | None) -> Any:
 
     model = load(path)
     if not isinstance(model, GapImputer | LatentEstimator):
-        raise GapfitError(f"{path} predicts a target and fills nothing: use gapfit predict.")
+        raise GapfitError(
+            f"{path} fills nothing here: make a model with gapfit fill --save, pca or pls."
+        )
     if draws and not isinstance(model, GapImputer):
         raise GapfitError(f"{path} makes no draws: use a model from gapfit fill --save, or none.")
     return model

@@ -4,11 +4,9 @@ import csv
 import io
 import sys
 import warnings
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 from cyclopts import Parameter
 
@@ -22,12 +20,16 @@ from gapfit.cli.options import (
     check_report,
 )
 from gapfit.cli.printing import say, say_json, tell, warned_already
-from gapfit.errors import GapfitError, GapfitWarning, counted
+from gapfit.cli.verdict_summary import BatchTally, RowTally
+from gapfit.errors import GapfitError, GapfitWarning
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from gapfit.latent.batch.estimator import BatchPCA
+    from gapfit.latent.batch.watch import Watch
     from gapfit.latent.estimator import LatentEstimator
+    from gapfit.report.page import Page
 
 _STANDARD_STREAM = Path("-")
 
@@ -43,6 +45,7 @@ def monitor(
     repair: bool = False,
     level: float = 0.99,
     keep: Columns = (),
+    forecast: Path | None = None,
     report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
@@ -60,84 +63,80 @@ def monitor(
     repair
         Also write the readings, and estimates for the sensors that are lost or found bad.
     level
-        The share of normal rows that pass each of the three tests.
+        The share of normal rows that pass each test.
     keep
         A column to copy to the output, such as the time. May be repeated.
+    forecast
+        With a batch model, also write the steps to come of each batch, with 90% bounds.
     """
+    from gapfit.latent.batch.estimator import BatchPCA
     from gapfit.latent.estimator import LatentEstimator
     from gapfit.store.archive import load
+    from gapfit.tables.batches import BATCH
     from gapfit.tables.outputs import check_destination, whole_file
+    from gapfit.tables.writing import output_format
 
     output = None if output == _STANDARD_STREAM else output
     if output is not None:
         check_destination(output, [model, data])
     elif data != _STANDARD_STREAM:
         raise GapfitError("Name the file for the verdicts with -o.")
-    check_report(report, [model, data, output])
-    if report and data == _STANDARD_STREAM:
-        raise GapfitError("A report takes a whole file: leave out --report for standard input.")
-    latent = load(model)
-    if not isinstance(latent, LatentEstimator):
+    if forecast:
+        check_destination(forecast, filter(None, [model, data, output]))
+        output_format(forecast)
+    check_report(report, [model, data, output, forecast])
+    if (report or forecast) and data == _STANDARD_STREAM:
+        option = "--report" if report else "--forecast"
+        raise GapfitError(f"{option} takes a whole file: leave it out for standard input.")
+    latent, kept = load(model), list(dict.fromkeys(keep))
+    if isinstance(latent, BatchPCA):
+        tally = BatchTally(latent.schema_.with_role(BATCH) or "")
+        job = _Job(latent, latent.watch(), tally, repair, level, kept, reading)
+    elif not isinstance(latent, LatentEstimator):
         raise GapfitError(f"{model} cannot monitor: make a model with gapfit pca or gapfit pls.")
-    job = _Job(latent, repair, level, list(dict.fromkeys(keep)), reading)
+    elif forecast:
+        raise GapfitError(
+            f"{model} knows no batches to forecast: make one with gapfit pca --batch."
+        )
+    else:
+        job = _Job(latent, latent, RowTally(), repair, level, kept, reading)
 
     if output is None:
         job.answer_lines(sys.stdout)
     elif data != _STANDARD_STREAM:
-        readings, verdicts = job.answer_file(data, output)
-        if report:
-            from gapfit.report.sensors import monitor_page
-
-            sentences: list[str] = []
-            _describe(job.tally.summary() | {"level": level, "output": None}, sentences.append)
-            with warned_already():
-                monitor_page(data.name, sentences, latent, readings, verdicts).write(report)
+        job.answer_file(data, output, forecast, report)
     elif output.suffix.lower() == ".csv":
         with whole_file(output) as file:
             job.answer_lines(text := io.TextIOWrapper(file, encoding="utf-8", newline=""))
             text.detach()
     else:
         raise GapfitError("Verdicts on standard input are written as text: end -o in .csv.")
-    summary = job.tally.summary() | {"level": level, "output": output and str(output)}
+    paths = {"output": output and str(output)} | ({"forecast": str(forecast)} if forecast else {})
     if json and output is not None:
-        say_json(summary)
-    else:
-        _describe(summary, tell if output is None else say)
-
-
-@dataclass
-class _Tally:
-    """Counts over all the verdicts given."""
-
-    counts: dict[str, Counter[str]] = field(
-        default_factory=lambda: {
-            k: Counter() for k in ("status", "cause", "bad_sensors", "blind_spots")
-        }
-    )
-
-    def add(self, verdicts: "pl.DataFrame") -> None:
-        for name, counter in self.counts.items():
-            for text, count in Counter(verdicts[name].drop_nulls()).items():
-                counter.update(dict.fromkeys(text.split(", "), count))
-
-    def summary(self) -> dict[str, Any]:
-        counts = {name: dict(counter.most_common()) for name, counter in self.counts.items()}
-        return {"rows": self.counts["status"].total()} | counts
+        say_json(job.tally.summary() | {"level": level} | paths)
+        return
+    for sentence in job.tally.sentences(level):
+        (tell if output is None else say)(sentence)
+    for what, path in (("verdicts", output), ("forecasts", forecast)):
+        if path:
+            say(f"Wrote the {what} to {path}.")
 
 
 @dataclass
 class _Job:
     """One run of the command, on a file or on a stream."""
 
-    model: "LatentEstimator"
+    model: "LatentEstimator | BatchPCA"
+    judge: "LatentEstimator | Watch"
+    tally: RowTally | BatchTally
     repair: bool
     level: float
     keep: list[str]
     reading: Reading
-    tally: _Tally = field(default_factory=_Tally)
 
-    def answer_file(self, data: Path, output: Path) -> tuple["pl.DataFrame", "pl.DataFrame"]:
-        """Write the verdicts, and return the readings and them."""
+    def answer_file(
+        self, data: Path, output: Path, forecast: Path | None, report: Path | None
+    ) -> None:
         import polars as pl
 
         from gapfit.tables.writing import output_format, write_table
@@ -147,24 +146,41 @@ class _Job:
         source = self.reading.read(data, self.model, self.keep, strict=False)
         verdicts = self._judge(source.table)
         kept, order = self._layout(source.table.columns, verdicts.columns)
-        columns = {name: source.table[name] for name in kept} | verdicts.to_dict()
+        columns = verdicts.to_dict() | {name: source.table[name] for name in kept}
         write_table(pl.DataFrame([columns[name] for name in order]), output, source, copied=kept)
-        return source.table, verdicts
+        with warned_already():
+            if forecast:
+                write_table(self.model.forecast(source.table), forecast, source)
+            if report:
+                self._page(data.name, source.table, verdicts).write(report)
+
+    def _page(self, name: str, readings: "pl.DataFrame", verdicts: "pl.DataFrame") -> "Page":
+        from gapfit.latent.batch.estimator import BatchPCA
+        from gapfit.report import batches, sensors
+
+        sentences = self.tally.sentences(self.level)
+        if not isinstance(self.model, BatchPCA):
+            return sensors.monitor_page(name, sentences, self.model, readings, verdicts)
+        each = self.tally.summary()["batches"]
+        return batches.monitor_page(name, sentences, self.model, readings, verdicts, each)
 
     def answer_lines(self, out: TextIO) -> None:
-        import numpy as np
         import polars as pl
 
+        from gapfit.tables.batches import BATCH, PROGRESS
         from gapfit.tables.lines import LineReader
 
-        sensors = self.model.schema_.used_names
+        schema = self.model.schema_
         stream = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="replace")
-        lines = LineReader(stream, sensors, self.model.gap_markers_.then(self.reading.markers))
+        markers = self.model.gap_markers_.then(self.reading.markers)
+        lines = LineReader(
+            stream, schema.used_names, markers, *map(schema.with_role, (BATCH, PROGRESS))
+        )
         check_columns(self.keep, lines.names, Path("standard input"))
         self.reading.markers.check_columns(lines.names)
         # Judging no rows checks the header, and names any absent sensors, once.
         columns = self._judge(pl.DataFrame(schema=dict.fromkeys(lines.names, pl.Float64))).columns
-        _, order = self._layout(lines.names, columns)
+        kept, order = self._layout(lines.names, columns)
         writer = csv.DictWriter(
             out, order, extrasaction="ignore", delimiter=lines.separator, lineterminator="\n"
         )
@@ -172,50 +188,30 @@ class _Job:
         out.flush()
         warnings.simplefilter("default", GapfitWarning)  # A sensor that stays down is named once.
         for line in lines:
-            if line.readings is None:
-                self.tally.counts["status"]["unknown"] += 1
-                writer.writerow({"status": "unknown"})
+            if line.row is None:
+                self.tally.add(verdict := pl.DataFrame({"status": ["unknown"]}))
             else:
-                verdict = self._judge(
-                    pl.from_numpy(np.atleast_2d(line.readings), sensors, orient="row")
-                )
-                writer.writerow(line.cells | verdict.row(0, named=True))
+                verdict = self._judge(line.row)
+            writer.writerow(
+                verdict.row(0, named=True) | {name: line.cells.get(name) for name in kept}
+            )
             out.flush()
 
     def _judge(self, table: "pl.DataFrame") -> "pl.DataFrame":
-        judge = self.model.repair if self.repair else self.model.monitor
+        judge = self.judge.repair if self.repair else self.judge.monitor
         verdicts: pl.DataFrame = judge(table, self.level)
         self.tally.add(verdicts)
         return verdicts
 
     def _layout(self, given: list[str], results: list[str]) -> tuple[list[str], list[str]]:
         """The input columns to copy, and all the output's: an estimate follows its reading."""
+        ids = [self.tally.column] if isinstance(self.tally, BatchTally) else []
+        ids, results = [n for n in ids if n in given], [n for n in results if n not in ids]
         if not self.repair:
-            check_no_clash(self.keep, results)
-            return self.keep, self.keep + results
+            check_no_clash(kept := list(dict.fromkeys(ids + self.keep)), results)
+            return kept, kept + results
         check_no_clash(given, results)
         sensors = self.model.schema_.used_names
         others = [name for name in given if name not in sensors]
         beside = [n for s in sensors for n in (s, f"{s}_estimate") if n != s or s in given]
         return given, others + results[: -len(sensors)] + beside
-
-
-def _describe(summary: dict[str, Any], write: Callable[[str], None]) -> None:
-    def commonest(counts: dict[str, int]) -> str:
-        shown = [f"{name} ({counted(count, 'row')})" for name, count in list(counts.items())[:5]]
-        return ", ".join(shown) + (f" and {len(counts) - 5} more" if len(counts) > 5 else "")
-
-    status, cause, level = Counter(summary["status"]), Counter(summary["cause"]), summary["level"]
-    write(
-        f"Judged {counted(summary['rows'], 'row')}: {status['ok']:,} ok, "
-        f"{status['alarm']:,} alarm, {status['unknown']:,} unknown."
-    )
-    write(f"Each of the three tests alarms on about {100 * (1 - level):.3g}% of normal rows.")
-    if summary["bad_sensors"]:
-        write(f"Sensors to blame: {commonest(summary['bad_sensors'])}.")
-    if cause["upset"]:
-        write(f"Upsets that bad sensors do not explain: {counted(cause['upset'], 'row')}.")
-    if summary["blind_spots"]:
-        write(f"Lost, so that a fault there may go unseen: {commonest(summary['blind_spots'])}.")
-    if summary["output"]:
-        write(f"Wrote the verdicts to {summary['output']}.")

@@ -1,10 +1,13 @@
 """gapfit pca."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from gapfit.cli import sensors
+from cyclopts import Parameter
+
+from gapfit.cli import batches, sensors
 from gapfit.cli.options import (
+    Column,
     Columns,
     Json,
     Output,
@@ -30,6 +33,9 @@ def pca(
     method: Literal["conditional", "projection"] | None = None,
     scale: sensors.Scale = True,
     loadings: Path | None = None,
+    batch: Column = None,
+    progress: Column = None,
+    steps: Annotated[int | None, Parameter(metavar="N")] = None,
     drop: Columns = (),
     use: Use = (),
     together: sensors.Together = (),
@@ -50,15 +56,39 @@ def pca(
     loadings
         A model made elsewhere: a table with a row for each sensor, its name first, then the columns
         mean and scale, and one for each component. DATA, if given, supplies the limits.
+    batch
+        The column that names the batch. The model is then one of whole batches.
+    progress
+        With --batch, a column that rises or falls through each. Without one they are resampled.
+    steps
+        With --batch, the steps to align to. The default is the usual length.
     drop
         A column to leave out. May be repeated.
     """
+    from gapfit.latent.batch.estimator import BatchPCA
     from gapfit.latent.pca import PCA
     from gapfit.store.archive import save
     from gapfit.tables.outputs import check_destination
 
     check_destination(output, [path for path in (data, loadings) if path])
     check_report(report, [data, loadings, output])
+    if batch is not None:
+        if data is None or loadings or method or together or not scale:
+            raise GapfitError(
+                "--batch takes a DATA file, and none of --loadings, --method, --together and "
+                "--no-scale."
+            )
+        roles = [batch, *filter(None, [progress])]
+        source = reading.read(data, names=[*roles, *drop, *use], unused=[batch, *drop])
+        rows, counters = pick_inputs(source.table, data, drop, [*roles, *use])
+        with set_aside_unwarned():
+            batch_model = BatchPCA(components, steps).fit(rows, batch, progress)
+        batch_model.gap_markers_ = reading.markers
+        save(batch_model, output)
+        batches.announce(batch_model, (data, rows), counters, output, report, json)
+        return
+    if progress or steps:
+        raise GapfitError("--progress and --steps align batches: name their column with --batch.")
     set_aside: dict[str, str] = {}
     if loadings is not None:
         if components or method == "conditional" or not scale or drop:

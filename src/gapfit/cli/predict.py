@@ -58,7 +58,7 @@ def predict(
     output_format(output)
     predictor = load(model)
     if not isinstance(predictor, GapPredictor | PLS):
-        raise GapfitError(f"{model} fills gaps and predicts nothing: use gapfit fill --model.")
+        raise GapfitError(f"{model} predicts nothing: make a model with gapfit fit or gapfit pls.")
     if level is not None and not isinstance(predictor, GapRegressor):
         raise GapfitError(
             f"{model} gives no bounds: --level is for a model of a number from gapfit fit."

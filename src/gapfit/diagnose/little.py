@@ -7,7 +7,7 @@ from scipy.stats import chi2
 
 from gapfit.numerics.arrays import Floats
 from gapfit.numerics.dense import fit_dense
-from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.patterns import distinct_patterns
 from gapfit.numerics.scaling import Scaling
 
 MOST_COLUMNS = 100
@@ -31,7 +31,7 @@ def little_test(x: Floats) -> McarTest | None:
     z = z[~np.isnan(z).all(axis=1)]
     if not z.size:
         return None
-    firsts, places = distinct_rows(np.packbits(np.isnan(z), axis=1))
+    firsts, places = distinct_patterns(np.isnan(z))
     if (df := int(np.sum(~np.isnan(z[firsts]))) - z.shape[1]) <= 0:
         return None
     model, counts = fit_dense(z, _PRIOR_ROWS, tolerance=1e-3), np.bincount(places)

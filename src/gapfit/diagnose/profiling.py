@@ -14,7 +14,7 @@ from gapfit.diagnose.little import McarTest
 from gapfit.errors import counted
 from gapfit.numerics.arrays import Indices, Mask
 from gapfit.numerics.bridges import gap_lengths
-from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.patterns import distinct_patterns
 from gapfit.tables.cells import Labels, gaps_of
 from gapfit.tables.frames import Table, as_table, position_of
 from gapfit.tables.results import result_library, table_of_columns
@@ -167,7 +167,7 @@ def _tests(table: Table, tested: Indices, aim: int | None) -> tuple[list[Finding
 
 def _patterns(gaps: Mask, names: list[str], library: str) -> tuple[Any, int]:
     """The table of the commonest, and how many there are with any gap."""
-    firsts, places = distinct_rows(np.packbits(gaps, axis=1))
+    firsts, places = distinct_patterns(gaps)
     counts, labels = np.bincount(places), np.array(names, dtype=object)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
     columns = {

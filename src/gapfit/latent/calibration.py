@@ -14,7 +14,6 @@ from gapfit.latent.replaceability import relative_error
 from gapfit.numerics import limits
 from gapfit.numerics.arrays import Floats, Indices
 
-_TAIL = np.logspace(0, -4, 41)
 _OUTLIER_LEVEL, _OUTLIER_TEST = 0.9999, 16.0
 _TRIAL_ROWS, _TRIAL_PATTERNS, _TRIAL_GAPS = 400, 16, 0.4
 
@@ -55,14 +54,14 @@ class Calibration:
         tests = np.concatenate([model.sensor_tests(x)[0] for model, x in folds])
         cap = np.maximum(np.quantile(tests, 0.99, axis=0), _OUTLIER_TEST)
         sensor_ratio = np.maximum(np.minimum(tests, cap).sum(axis=0) / np.maximum(readings, 1), 1)
-        tail = np.quantile((tests / sensor_ratio).max(axis=1), 1 - _TAIL)
+        tail = np.quantile((tests / sensor_ratio).max(axis=1), limits.TAIL_LEVELS)
         growth = _gap_growth(folds)
         return cls(mean_ratio, variance_ratio, growth, usual_gaps, sensor_ratio, tail, rsd)
 
     def widening(self) -> float:
         """About how many times its theoretical value the most widened 99% limit is."""
         theory = limits.largest_of_limit(np.array([len(self.sensor_ratio)]), 1000, 0.99)[0]
-        sensors = self._seen_sensor_limit(0.99) / theory
+        sensors = limits.in_tail(self.sensor_tail, 0.99) / theory
         return float(max(*self.mean_ratio, *np.sqrt(self.variance_ratio), sensors))
 
     def statistic_limits(
@@ -82,10 +81,7 @@ class Calibration:
         """Each row's limit on its largest sensor test."""
         freedom = max(model.known.rows - model.plane.rank - 1, 2)
         theory = limits.largest_of_limit(model.readings(x), freedom, level)
-        return np.asarray(np.maximum(theory, self._seen_sensor_limit(level)))
-
-    def _seen_sensor_limit(self, level: float) -> float:
-        return float(np.interp(-np.log(1 - level), -np.log(_TAIL), self.sensor_tail))
+        return np.asarray(np.maximum(theory, limits.in_tail(self.sensor_tail, level)))
 
 
 def _within_reach(model: LatentModel, x: Floats) -> Floats:

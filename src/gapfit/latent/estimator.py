@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gapfit.errors import GapfitError, counted, listed, warn
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel, Normal
-from gapfit.latent.monitoring import Monitor
+from gapfit.latent.monitoring import Monitor, check_alarm_level
 from gapfit.latent.replaceability import Groups, Judge, measured_rsd, relative_error
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.bounds import spikes
@@ -24,7 +24,7 @@ from gapfit.numerics.scaling import Scaling
 from gapfit.tables.columns import reasons
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import TableEstimator
-from gapfit.tables.frames import FrameTable, as_table
+from gapfit.tables.frames import as_table
 from gapfit.tables.results import result_library, table_of_records
 from gapfit.tables.schema import Schema
 
@@ -143,9 +143,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             parts = (model.parts(encoded.x)[0] @ (left @ right).T) ** 2
         else:
             raise GapfitError(f"There is no statistic {to!r}: choose 'sensor_test', 'spe' or 't2'.")
-        if not isinstance(encoded.table, FrameTable):
-            return parts
-        return encoded.row_results(dict(zip(self.schema_.used_names, parts.T, strict=True)))
+        return encoded.sensor_results(parts)
 
     def replaceability(self, X: Any = None, groups: Groups = None) -> Any:
         """How well each sensor can be estimated when it is lost.
@@ -204,8 +202,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         return filled
 
     def _monitor(self, level: float) -> Monitor:
-        if not (isinstance(level, Real) and 0.5 <= level < 1):
-            raise GapfitError(f"level must be at least 0.5 and below 1, but it is {level!r}.")
+        check_alarm_level(level)
         _ = self.model_.known  # It explains what is lacking, if this model is only loadings.
         return Monitor(self.model_, self.calibration_, level)
 

@@ -1,6 +1,5 @@
 """A plane, with what normal operation taught about the rows around it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +13,7 @@ from gapfit.numerics.gaussian import Gaussian
 from gapfit.numerics.limits import consistent
 from gapfit.numerics.lowrank import LowRankGaussian
 from gapfit.numerics.moments import Moments
-from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.patterns import by_pattern
 from gapfit.numerics.plane import Plane
 from gapfit.numerics.propagation import Propagation, propagation
 
@@ -84,7 +83,7 @@ class LatentModel:
     def variances(self, x: Floats) -> Floats:
         """The variance of each fill's error, as the model expects it. It is zero elsewhere."""
         if self.projects:
-            variances = _by_pattern(self._projection.error_variances, x)
+            variances = by_pattern(self._projection.error_variances, np.isnan(x))
             return (
                 np.where(self.plane.scaling.scale > 0, variances, 0) * self.plane.scaling.scale**2
             )
@@ -108,7 +107,7 @@ class LatentModel:
     def _unrecoverable_by_gain(self, x: Floats) -> Mask:
         """Loadings alone give no expected error, only the gain from the readings to each fill."""
         plane, readings = self.plane, (~np.isnan(x)).sum(axis=1, keepdims=True)
-        gain = _by_pattern(self._projection.error_variances, x) - 1
+        gain = by_pattern(self._projection.error_variances, np.isnan(x)) - 1
         least = _LEAST_SHARE_OF_USUAL_GAIN * plane.rank / x.shape[1]
         # A row's own misfit shows its noise. Magnified, that must not outweigh its readings.
         z = plane.scaling.standardise(x)
@@ -163,9 +162,9 @@ class LatentModel:
         values = np.column_stack([np.einsum("ij,ij->i", a, a) for a in (whitened, residuals)])
         traces = np.empty((len(x), 2, 3))
         if projected.any():
-            traces[projected] = _by_pattern(self._projection.traces, x[projected])
+            traces[projected] = by_pattern(self._projection.traces, np.isnan(x[projected]))
         if not projected.all():
-            traces[~projected] = _by_pattern(self._conditional.traces, x[~projected])
+            traces[~projected] = by_pattern(self._conditional.traces, np.isnan(x[~projected]))
         # With nothing to go on, a row sits at the Gaussian's mean, a hair from the plane's.
         values[self.readings(x) == 0] = 0.0
         return values, consistent(traces, 1e-12 * np.array([1, self.known.total_variance]))
@@ -208,10 +207,3 @@ class LatentModel:
     @cached_property
     def _conditional(self) -> Propagation:
         return propagation(self.plane, self.whitener, self.known.spread, self.known.gaussian)
-
-
-def _by_pattern(compute: Callable[[Mask], Floats], x: Floats) -> Floats:
-    """Compute once for each distinct pattern of gaps, and give each row its result."""
-    gaps = np.isnan(x)
-    firsts, places = distinct_rows(np.packbits(gaps, axis=1))
-    return compute(gaps[firsts])[places]

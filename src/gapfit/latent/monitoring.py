@@ -1,11 +1,13 @@
 """Verdicts on rows: whether the process is normal and, if not, whether a sensor is to blame."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gapfit.errors import GapfitError
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel
 from gapfit.numerics.arrays import Floats, Indices, Mask
@@ -123,6 +125,11 @@ class Monitor:
         agrees[agrees] = (values <= limits).all(axis=1)
         first = taken[np.arange(len(x)), np.argmax(taken >= 0, axis=1)]
         return np.isnan(rest) & ~np.isnan(x) & agrees[:, None], np.where(agrees, first, -1)
+
+
+def check_alarm_level(level: float) -> None:
+    if not (isinstance(level, Real) and 0.5 <= level < 1):
+        raise GapfitError(f"level must be at least 0.5 and below 1, but it is {level!r}.")
 
 
 def _joined(marks: Mask, names: list[str]) -> NDArray[Any]:

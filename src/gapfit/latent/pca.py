@@ -11,7 +11,7 @@ from gapfit.latent.model import LatentModel, Normal
 from gapfit.numerics.arrays import Floats
 from gapfit.numerics.gaussian import fit_gaussian
 from gapfit.numerics.moments import Fold, Moments, contiguous_folds
-from gapfit.numerics.plane import Plane, orthonormal, principal_axes
+from gapfit.numerics.plane import Plane, orthonormal, principal_axes, projection_errors
 from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import one_blas_thread
 from gapfit.tables.columns import Column
@@ -192,20 +192,8 @@ class PCA(LatentEstimator):
 
 
 def _errors(fold: Fold, plane: Plane) -> Floats:
-    """The squared error of projecting each held-out reading from the rest, by number of components.
-
-    A column counts no more than its own variance, since projection then gives up on it.
-    """
     z = plane.scaling.standardise(fold.moments.gaussian.fill(fold.held_out))
-    observed, scores = ~np.isnan(fold.held_out), z @ plane.loadings
-    at_most = np.einsum("ij,ij,ij->j", z, z, observed)
-    leverage, errors = np.zeros(z.shape[1]), []
-    for score, loading in zip(scores.T, plane.loadings.T, strict=True):
-        z -= np.outer(score, loading)
-        leverage += loading**2
-        squares = np.einsum("ij,ij,ij->j", z, z, observed) / np.maximum(1 - leverage, 1e-12) ** 2
-        errors.append(np.where(leverage < 1 - 1e-9, np.minimum(squares, at_most), at_most).sum())
-    return np.array(errors)
+    return projection_errors(z, ~np.isnan(fold.held_out), plane.loadings)
 
 
 def _index(values: Any) -> list[Any]:

@@ -27,9 +27,8 @@ class Bounds:
         """
         scaling = Scaling.of(x)
         furthest = np.fmax(np.fmax.reduce(x) - scaling.mean, scaling.mean - np.fmin.reduce(x))
-        # Rounded up to a quarter, the largest |z| no longer gives away a training value.
-        largest = np.ceil(4 * furthest * scaling.per_scale) / 4
-        reach = np.where(among & (scaling.scale > 0), (1.5 * largest + 1) * scaling.scale, np.inf)
+        deviations = reach_beyond(furthest * scaling.per_scale)
+        reach = np.where(among & (scaling.scale > 0), deviations * scaling.scale, np.inf)
         return cls(scaling.mean - reach, scaling.mean + reach)
 
     @classmethod
@@ -84,6 +83,11 @@ class Bounds:
         if len(rows):
             filled[rows] = np.where(cells, x[rows], fill(self.without_wild(x[rows])))
         return filled, cells.sum(axis=0)
+
+
+def reach_beyond(largest: Floats) -> Floats:
+    """The |z| of a wild reading. Rounded up to a quarter, it gives no training value away."""
+    return np.asarray(1.5 * np.ceil(4 * largest) / 4 + 1)
 
 
 def spikes(x: Floats) -> Indices:

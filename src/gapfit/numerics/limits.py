@@ -7,6 +7,9 @@ from scipy import special
 
 from gapfit.numerics.arrays import Floats, Indices
 
+TAIL_LEVELS = 1 - np.logspace(0, -4, 41)
+"""The levels at which a measured tail is stored."""
+
 _LOG_FREEDOMS = np.linspace(np.log(0.05), np.log(1e6), 400)
 
 
@@ -45,6 +48,11 @@ def largest_of_limit(counts: Indices, freedom: int, level: float) -> Floats:
     distinct, places = np.unique(counts, return_inverse=True)
     tail = -np.expm1(np.log(level) / np.maximum(distinct, 1))
     return np.asarray(special.stdtrit(freedom, tail / 2)[places] ** 2)
+
+
+def in_tail(values: Floats, level: float) -> float:
+    """The value at any level, from those at the `TAIL_LEVELS`."""
+    return float(np.interp(-np.log1p(-level), -np.log1p(-TAIL_LEVELS), values))
 
 
 @lru_cache(maxsize=16)

@@ -1,11 +1,12 @@
 """Rows that are alike."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gapfit.numerics.arrays import Indices, Mask
+from gapfit.numerics.arrays import Floats, Indices, Mask
 
 
 def distinct_rows(rows: NDArray[Any]) -> tuple[Indices, Indices]:
@@ -19,13 +20,24 @@ def distinct_rows(rows: NDArray[Any]) -> tuple[Indices, Indices]:
     return firsts, places
 
 
+def distinct_patterns(gaps: Mask) -> tuple[Indices, Indices]:
+    """`distinct_rows`, for patterns of gaps."""
+    return distinct_rows(np.packbits(gaps, axis=1))
+
+
+def by_pattern(compute: Callable[[Mask], Floats], gaps: Mask) -> Floats:
+    """Compute once for each distinct pattern of gaps, and give each row its result."""
+    firsts, places = distinct_patterns(gaps)
+    return compute(gaps[firsts])[places]
+
+
 def common_patterns(gaps: Mask, least_rows: int, most: int) -> Mask:
     """The commonest patterns of gaps, of those that enough rows have.
 
     >>> common_patterns(np.array([[0, 1], [0, 0], [1, 1], [0, 1]], bool), least_rows=2, most=5)
     array([[False,  True]])
     """
-    firsts, places = distinct_rows(np.packbits(gaps, axis=1))
+    firsts, places = distinct_patterns(gaps)
     counts = np.bincount(places)
     order = np.argsort(-counts, kind="stable")[:most]
     return gaps[firsts[order[counts[order] >= least_rows]]]

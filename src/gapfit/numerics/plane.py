@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gapfit.numerics import kernels
-from gapfit.numerics.arrays import Floats
+from gapfit.numerics.arrays import Floats, Mask
 from gapfit.numerics.lowrank import LowRankGaussian
 from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import over_rows
@@ -66,6 +66,21 @@ def principal_axes(root: Floats, count: int) -> Floats:
     else:
         axes = np.linalg.svd(root, full_matrices=False).Vh[:count].T
     return np.ascontiguousarray(axes * _signs(axes))
+
+
+def projection_errors(z: Floats, observed: Mask, axes: Floats) -> Floats:
+    """The squared error of projecting each reading from the rest, on one axis, two, and so on.
+
+    A column counts no more than its own variance, since projection then gives up on it.
+    """
+    at_most, scores, z = np.einsum("ij,ij,ij->j", z, z, observed), z @ axes, z.copy()
+    leverage, errors = np.zeros(z.shape[1]), []
+    for score, axis in zip(scores.T, axes.T, strict=True):
+        z -= np.outer(score, axis)
+        leverage += axis**2
+        squares = np.einsum("ij,ij,ij->j", z, z, observed) / np.maximum(1 - leverage, 1e-12) ** 2
+        errors.append(np.where(leverage < 1 - 1e-9, np.minimum(squares, at_most), at_most).sum())
+    return np.array(errors)
 
 
 def orthonormal(loadings: Floats) -> Floats:

@@ -1,5 +1,6 @@
-"""Plots of gaps, models and sensors. Each draws on the Axes `ax`, or new ones, and returns them."""
+"""Plots of gaps, models, sensors and batches. Each draws on `ax`, or new Axes, and returns them."""
 
+from gapfit.plot.batches import forecast, trajectories
 from gapfit.plot.gaps import matrix, patterns, scatter
 from gapfit.plot.models import comparison, outages, rsd
 from gapfit.plot.sensors import chart, contributions, corrmap, trace
@@ -9,10 +10,12 @@ __all__ = [
     "comparison",
     "contributions",
     "corrmap",
+    "forecast",
     "matrix",
     "outages",
     "patterns",
     "rsd",
     "scatter",
     "trace",
+    "trajectories",
 ]

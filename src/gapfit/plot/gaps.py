@@ -10,7 +10,7 @@ from gapfit.diagnose.findings import percent
 from gapfit.diagnose.profiling import Profile
 from gapfit.errors import GapfitError
 from gapfit.numerics.arrays import Indices, Mask
-from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.patterns import distinct_patterns
 from gapfit.plot import style
 from gapfit.tables.cells import Labels
 from gapfit.tables.frames import as_table, gap_mask, position_of
@@ -51,7 +51,7 @@ def matrix(X: Any, ax: Axes | None = None) -> Axes:
 def patterns(X: Any, ax: Axes | None = None) -> Axes:
     """The commonest sets of columns that rows lack, side by side. X is a table or its `profile`."""
     names, gaps = _gaps(X)
-    firsts, places = distinct_rows(np.packbits(gaps, axis=1))
+    firsts, places = distinct_patterns(gaps)
     counts = np.bincount(places)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
     own = gaps[firsts[commonest]]

@@ -14,7 +14,7 @@ from gapfit.store.registry import ESTIMATORS
 from gapfit.store.state import Packer, unpack
 from gapfit.tables.outputs import whole_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _INDEX = "model.json"
 _MOST_BYTES = 4 << 30

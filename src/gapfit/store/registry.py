@@ -11,6 +11,10 @@ from gapfit.impute.imputer import GapImputer
 from gapfit.impute.learned import ColumnModel, Inputs, TableLearned
 from gapfit.impute.ordered import Blend, TimeModel
 from gapfit.impute.pls import TablePLS
+from gapfit.latent.batch.estimator import BatchPCA
+from gapfit.latent.batch.forecasts import ForecastErrors
+from gapfit.latent.batch.limits import StepLimits
+from gapfit.latent.batch.model import BatchModel
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel, Normal
 from gapfit.latent.parafac import Parafac
@@ -21,13 +25,17 @@ from gapfit.learners.base import Average, Constant, SomeClasses
 from gapfit.learners.linear import LinearModel
 from gapfit.learners.onehot import OneHot
 from gapfit.learners.trees import TreeModel
+from gapfit.numerics.alignment import Progress, Stretch
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.domains import Domains
 from gapfit.numerics.lowrank import LowRankGaussian
 from gapfit.numerics.misses import Quantiles, Spread
+from gapfit.numerics.parafac import Convergence
 from gapfit.numerics.plane import Plane
 from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.trajectories import Unfolded
+from gapfit.numerics.trilinear import Noise, Trilinear
 from gapfit.predict.comparison import Comparison, Score
 from gapfit.predict.estimators import GapClassifier, GapRegressor
 from gapfit.predict.outages.completion import Completer
@@ -51,6 +59,7 @@ from gapfit.tables.markers import GapMarkers
 from gapfit.tables.schema import Schema
 
 ESTIMATORS: dict[str, type] = {
+    "BatchPCA": BatchPCA,
     "GapClassifier": GapClassifier,
     "GapImputer": GapImputer,
     "GapRegressor": GapRegressor,
@@ -63,6 +72,7 @@ ESTIMATORS: dict[str, type] = {
 PARTS: dict[str, type] = {
     "additive": AdditiveModel,
     "average": Average,
+    "batch": BatchModel,
     "blend": Blend,
     "bounds": Bounds,
     "by_pattern": ByPattern,
@@ -73,6 +83,7 @@ PARTS: dict[str, type] = {
     "comparison": Comparison,
     "completer": Completer,
     "constant": Constant,
+    "convergence": Convergence,
     "defences": Defences,
     "dense_gaussian": DenseGaussian,
     "domains": Domains,
@@ -80,6 +91,7 @@ PARTS: dict[str, type] = {
     "expert": Expert,
     "fallback": Fallback,
     "familiarity": Familiarity,
+    "forecast_errors": ForecastErrors,
     "gap_markers": GapMarkers,
     "gauge": Gauge,
     "ingredient": Ingredient,
@@ -95,11 +107,13 @@ PARTS: dict[str, type] = {
     "mean_filled": MeanFilled,
     "misses": Misses,
     "multiply_filled": MultiplyFilled,
+    "noise": Noise,
     "normal": Normal,
     "one_hot": OneHot,
     "outage": Outage,
     "outlook": Outlook,
     "plane": Plane,
+    "progress": Progress,
     "quantiles": Quantiles,
     "ramps": Ramps,
     "response": Response,
@@ -108,6 +122,8 @@ PARTS: dict[str, type] = {
     "score": Score,
     "some_classes": SomeClasses,
     "spread": Spread,
+    "step_limits": StepLimits,
+    "stretch": Stretch,
     "survivor": Survivor,
     "table_gaussian": TableGaussian,
     "table_learned": TableLearned,
@@ -116,5 +132,7 @@ PARTS: dict[str, type] = {
     "time_model": TimeModel,
     "toll": Toll,
     "trees": TreeModel,
+    "unfolded": Unfolded,
+    "trilinear": Trilinear,
 }
 """Frozen dataclasses, whose state is their fields."""

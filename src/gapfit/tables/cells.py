@@ -66,6 +66,11 @@ def labels_of(cells: Cells) -> Labels:
     return Labels(values[~np.isnan(values)].tolist(), np.where(np.isnan(cells), -1, codes))
 
 
+def exact_labels(objects: list[Any]) -> Labels:
+    """Values as labels, in order of appearance. Long whole numbers keep all their digits."""
+    return labels_of(_from_objects(objects, declared=True))
+
+
 def pandas_categorical(series: nw.Series[Any]) -> Any:
     """The pandas.Categorical behind a series, if any. Its levels need not be text."""
     if series.implementation.is_pandas() and series.dtype in (nw.Categorical, nw.Enum):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gapfit.errors import counted, warn
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.tables.cells import gaps_of
-from gapfit.tables.columns import reasons
+from gapfit.tables.columns import Column, reasons
 from gapfit.tables.frames import ArrayTable, FrameTable, Patch, Table
 from gapfit.tables.results import result_library, table_of_columns
 from gapfit.tables.schema import Schema
@@ -29,6 +29,9 @@ class Encoded:
     @property
     def library(self) -> str:
         return result_library(self.table)
+
+    def placed_columns(self) -> list[tuple[Column, int | None]]:
+        return list(zip(self.schema.columns, self.positions, strict=True))
 
     def with_fills(self, filled: Floats) -> Any:
         """The user's table, with the values that `filled` has in its gaps."""
@@ -51,10 +54,16 @@ class Encoded:
         index = nw.maybe_get_index(self.table.frame) if is_frame else None  # type: ignore[union-attr]
         return table_of_columns(columns, self.library, index)
 
+    def sensor_results(self, values: Floats) -> Any:
+        """A value for each cell of `x`: as a frame for a frame, and else as it is."""
+        if not isinstance(self.table, FrameTable):
+            return values
+        return self.row_results(dict(zip(self.schema.used_names, values.T, strict=True)))
+
     def warn_of_unused_gaps(self) -> None:
         if unfilled := [
             column
-            for column, j in zip(self.schema.columns, self.positions, strict=True)
+            for column, j in self.placed_columns()
             if column.set_aside and j is not None and gaps_of(self.table.cells(j)).any()
         ]:
             warn(f"Gaps that cannot be estimated are left in {reasons(unfilled)}.")

@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 
 from gapfit.errors import GapfitError, nearest
 from gapfit.numerics.arrays import Floats, Indices, Mask
-from gapfit.tables.cells import Cells, Level, cells_of, gaps_of
+from gapfit.tables.cells import Cells, Labels, Level, cells_of, exact_labels, gaps_of
 from gapfit.tables.patches import blanked_series, patched_series
 
 
@@ -44,6 +44,9 @@ class ArrayTable:
 
     def cells(self, position: int) -> Cells:
         return cells_of(self.array[:, position])
+
+    def labels(self, position: int) -> Labels:
+        return exact_labels(self.array[:, position].tolist())
 
     def take(self, rows: Indices) -> "ArrayTable":
         return ArrayTable(self.array[rows])
@@ -81,6 +84,9 @@ class FrameTable:
 
     def cells(self, position: int) -> Cells:
         return cells_of(self._series(position))
+
+    def labels(self, position: int) -> Labels:
+        return exact_labels(self._series(position).to_list())
 
     def take(self, rows: Indices) -> "FrameTable":
         return FrameTable(self.frame[rows])

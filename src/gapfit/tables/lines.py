@@ -3,12 +3,13 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TextIO
 
 import numpy as np
+import polars as pl
 
 from gapfit.errors import GapfitError, warn
-from gapfit.numerics.arrays import Floats
 from gapfit.tables.delimited import find_separator
 from gapfit.tables.markers import GapMarkers
 from gapfit.tables.names import respelt
@@ -17,26 +18,34 @@ from gapfit.tables.schema import LARGEST
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """A line's cells by name, and its readings in the sensors' order. A bad line has neither."""
+    """A line's cells by name, and a table of its one `row`. A bad line has neither."""
 
     cells: dict[str, str]
-    readings: Floats | None
+    row: pl.DataFrame | None
 
 
 class LineReader:
     """Reads the header at once. No later line can end the reading, whatever it holds."""
 
-    def __init__(self, stream: TextIO, sensors: list[str], markers: GapMarkers) -> None:
+    def __init__(
+        self,
+        stream: TextIO,
+        sensors: list[str],
+        markers: GapMarkers,
+        batch: str | None = None,
+        progress: str | None = None,
+    ) -> None:
         self._lines = ((n, line) for n, line in enumerate(stream, start=1) if line.strip())
         _, header = next(self._lines, (0, ""))
         self.separator = find_separator(header, usual=",")
-        self.names = respelt(self._split(header), sensors)
+        self.names = respelt(self._split(header), [*sensors, *filter(None, (batch, progress))])
+        self._sensors, self._batch, self._progress = sensors, batch, progress
         self._has_decimal_commas = markers.decimal == "," or (
             self.separator == ";" and not markers.decimal
         )
         if not self.names or any(self.names.count(sensor) > 1 for sensor in sensors):
             raise GapfitError("The first line of the input must name the columns, each once.")
-        self._gaps = {name: markers.tokens_for(name) for name in sensors}
+        self._gaps = {name: markers.tokens_for(name) for name in {*sensors, *self.names}}
         self._codes = {name: set(map(_number, tokens)) for name, tokens in self._gaps.items()}
 
     def __iter__(self) -> Iterator[Line]:
@@ -47,7 +56,21 @@ class LineReader:
                 yield Line({}, None)
                 continue
             named = dict(zip(self.names, cells, strict=True))
-            yield Line(named, np.array([self._reading(s, named.get(s, "")) for s in self._gaps]))
+            readings = np.array([[self._reading(s, named.get(s, "")) for s in self._sensors]])
+            row = pl.from_numpy(readings, self._sensors, orient="row")
+            yield Line(named, row.hstack([*self._placing(named)]))
+
+    def _placing(self, cells: dict[str, str]) -> Iterator[pl.Series]:
+        """The line's batch and its progress, which may be a date."""
+        if self._batch in cells:
+            yield pl.Series(self._batch, [cells[self._batch] or None], pl.String)
+        if self._progress in cells:
+            cell = cells[self._progress]
+            try:
+                value = datetime.fromisoformat(cell) if "-" in cell[1:] else None
+            except ValueError:
+                value = None
+            yield pl.Series(self._progress, [value or self._reading(self._progress, cell)])
 
     def _split(self, line: str) -> list[str]:
         try:  # Each line stands alone, so that an open quotation mark cannot swallow the next.

@@ -91,6 +91,10 @@ class Schema:
         texts = {c.name: [v for v in c.levels if isinstance(v, str)] for c in self.used}
         return {c.name: texts[c.name] for c in self.used if texts[c.name] or not c.levels}
 
+    def with_role(self, role: str) -> str | None:
+        """The column that was set aside for this other job, if any."""
+        return next((column.name for column in self.columns if column.set_aside == role), None)
+
     def commonest(self, counts: Indices | Mask) -> str:
         """The names of the used columns whose count is not zero, the largest first."""
         order = np.argsort(-1 * counts, kind="stable")[: np.count_nonzero(counts)]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gapfit.errors import GapfitError, check_level, counted, listed, warn
 from gapfit.numerics.arrays import Floats, Mask
-from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.patterns import distinct_patterns
 from gapfit.numerics.threads import in_threads
 from gapfit.predict.metrics import readable
 from gapfit.predict.outages.preparation import Outlook
@@ -161,7 +161,7 @@ class Arrival:
 
     def _names(self, cells: Mask) -> NDArray[Any]:
         names = np.array(self.encoded.schema.used_names, dtype=object)
-        firsts, places = distinct_rows(np.packbits(cells, axis=1))
+        firsts, places = distinct_patterns(cells)
         return np.array([", ".join(names[row]) for row in cells[firsts]], dtype=object)[places]
 
     def warn_of_misread_gaps(self) -> None:

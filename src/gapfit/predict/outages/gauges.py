@@ -6,7 +6,7 @@ import numpy as np
 
 from gapfit.learners.booster import SETTINGS, Booster, lightgbm
 from gapfit.numerics.arrays import Floats, Indices, Mask
-from gapfit.numerics.patterns import distinct_rows
+from gapfit.numerics.patterns import distinct_patterns
 
 _MOST_NAMED = 24
 _ROUNDS = 60
@@ -39,7 +39,7 @@ class Gauge:
         """`unknown` marks those of the gaps that the model has not learned to handle."""
         if not len(gaps):
             return np.zeros(0)
-        firsts, places = distinct_rows(np.packbits(np.hstack([gaps, unknown]), axis=1))
+        firsts, places = distinct_patterns(np.hstack([gaps, unknown]))
         features = _features(self.stakes, self.named, gaps[firsts], unknown[firsts])
         return np.asarray(self.unit * self.booster.predict(features)[places, 0])
 

@@ -1,0 +1,58 @@
+"""gapfit pca --batch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gapfit.cli.printing import say, say_json, set_aside_sentences, warned_already
+from gapfit.errors import counted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from gapfit.latent.batch.estimator import BatchPCA
+
+
+def announce(
+    model: "BatchPCA",
+    source: tuple[Path, "pl.DataFrame"],
+    set_aside: dict[str, str],
+    output: Path,
+    report: Path | None,
+    json: bool,
+) -> None:
+    """Print the summary, and write any report. `source` is the file and its table of readings."""
+    from gapfit.tables.batches import BATCH, PROGRESS
+
+    (path, table), sensors = source, model.schema_.used_names
+    progress, explained = model.schema_.with_role(PROGRESS), model.explained_variance_ratio_.sum()
+    set_aside |= {
+        name: why for name, why in model.set_aside_.items() if why not in (BATCH, PROGRESS)
+    }
+    guide = repr(progress) if progress else "resampling"
+    facts = [
+        f"Batch PCA of {counted(len(sensors), 'sensor')} with "
+        f"{counted(model.n_components_, 'component')}, from {model.n_batches_:,} batches.",
+        f"They are aligned to {model.n_steps_:,} steps by {guide}.",
+        *set_aside_sentences(set_aside),
+        f"It explains {explained:.0%} of the variance around the mean batch.",
+    ]
+    if report:
+        from gapfit.report.batches import model_page
+
+        with warned_already():
+            model_page(path.name, facts, model, table).write(report)
+    summary = {
+        "batches": model.n_batches_,
+        "steps": model.n_steps_,
+        "progress": progress,
+        "sensors": sensors,
+        "components": model.n_components_,
+        "set_aside": set_aside,
+        "explained_variance": float(explained),
+        "output": str(output),
+    }
+    if json:
+        say_json(summary)
+        return
+    for sentence in (*facts, f"Saved the model to {output}."):
+        say(sentence)

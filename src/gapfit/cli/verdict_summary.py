@@ -1,0 +1,107 @@
+"""What gapfit monitor says of its verdicts."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from gapfit.errors import counted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_NAMED = 5
+
+
+@dataclass
+class RowTally:
+    """Counts over the verdicts of a PCA or PLS model."""
+
+    counts: dict[str, Counter[str]] = field(
+        default_factory=lambda: {
+            k: Counter() for k in ("status", "cause", "bad_sensors", "blind_spots")
+        }
+    )
+
+    def add(self, verdicts: "pl.DataFrame") -> None:
+        for name in self.counts.keys() & verdicts.columns:
+            for text, count in verdicts[name].drop_nulls().value_counts(name="n").sort(name).rows():
+                self.counts[name].update(dict.fromkeys(text.split(", "), count))
+
+    def summary(self) -> dict[str, Any]:
+        counts = {name: dict(counter.most_common()) for name, counter in self.counts.items()}
+        return {"rows": self.counts["status"].total()} | counts
+
+    def sentences(self, level: float) -> list[str]:
+        status, cause, bad, blind = self.counts.values()
+        upsets = counted(cause["upset"], "row")
+        return [
+            *_judged(status, "three", level),
+            *[f"Sensors to blame: {_commonest(bad)}."] * bool(bad),
+            *[f"Upsets that bad sensors do not explain: {upsets}."] * bool(cause["upset"]),
+            *[f"Lost, so that a fault there may go unseen: {_commonest(blind)}."] * bool(blind),
+        ]
+
+
+@dataclass
+class BatchTally:
+    """Counts over the verdicts of a batch model, whose batches the `column` names."""
+
+    column: str
+    status: Counter[str] = field(default_factory=Counter)
+    rows: Counter[str] = field(default_factory=Counter)
+    suspects: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    first_steps: dict[str, float] = field(default_factory=dict)
+
+    def add(self, verdicts: "pl.DataFrame") -> None:
+        self.status.update(verdicts["status"])
+        if "step" not in verdicts:
+            return
+        ids = verdicts[self.column].cast(str) if self.column in verdicts else [""] * len(verdicts)
+        for name, step, suspect in zip(ids, verdicts["step"], verdicts["suspect"], strict=True):
+            if name is not None:
+                self.rows[name] += 1
+            if suspect is not None:
+                self.suspects[name][suspect] += 1
+                self.first_steps.setdefault(name, round(step, 1))
+
+    def summary(self) -> dict[str, Any]:
+        batches: list[dict[str, Any]] = [
+            {
+                "batch": name,
+                "rows": rows,
+                "alarms": self.suspects[name].total(),
+                "first_alarm_step": self.first_steps.get(name),
+                "suspect": next((s for s, _ in self.suspects[name].most_common(1)), None),
+            }
+            for name, rows in self.rows.items()
+        ]
+        batches.sort(key=lambda batch: -batch["alarms"] / batch["rows"])
+        return {"rows": self.status.total(), "status": dict(self.status), "batches": batches}
+
+    def sentences(self, level: float) -> list[str]:
+        alarmed = [batch for batch in self.summary()["batches"] if batch["alarms"]]
+        rest = len(alarmed) - _MOST_NAMED
+        return [
+            *_judged(self.status, "two", level),
+            *(
+                f"{'Batch ' + repr(b['batch']) if b['batch'] else 'The batch'} alarms in "
+                f"{b['alarms']:,} of {counted(b['rows'], 'row')}, first at step "
+                f"{b['first_alarm_step']:.0f}, and mostly on {b['suspect']!r}."
+                for b in alarmed[:_MOST_NAMED]
+            ),
+            *[f"Another {rest:,} of the {len(self.rows):,} batches alarm less often."] * (rest > 0),
+        ]
+
+
+def _judged(status: Counter[str], tests: str, level: float) -> list[str]:
+    return [
+        f"Judged {counted(status.total(), 'row')}: {status['ok']:,} ok, "
+        f"{status['alarm']:,} alarm, {status['unknown']:,} unknown.",
+        f"Each of the {tests} tests alarms on about {100 * (1 - level):.3g}% of normal rows.",
+    ]
+
+
+def _commonest(counts: Counter[str]) -> str:
+    shown = [f"{name} ({counted(n, 'row')})" for name, n in counts.most_common(_MOST_NAMED)]
+    rest = len(counts) - _MOST_NAMED
+    return ", ".join(shown) + (f" and {rest} more" if rest > 0 else "")

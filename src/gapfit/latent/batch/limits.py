@@ -1,0 +1,165 @@
+"""Limits for each step, from batches that were followed by a model that never saw them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import convolve1d
+
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.following import Track
+from gapfit.numerics.limits import TAIL_LEVELS, consistent, in_tail, quadratic_form_limit
+from gapfit.numerics.patterns import by_pattern
+
+_WINDOW = np.array([0.25, 0.6, 1.0, 0.6, 0.25])
+_PRIOR_ROWS = 5.0
+_ODD, _MOST_ODD = 5.0, 0.1
+_TAME_SHARE, _MOST_RATIO = 0.985, 12.0
+_FEWEST_BEYOND = 10
+
+
+@dataclass(frozen=True, eq=False)
+class StepLimits:
+    """How T² and SPE are distributed at each step.
+
+    SPE adds up the squares of a row's residuals, each over its `variances` for that step. Those
+    ratios have the second `moments`. `means` and `spreads` compare each step's T² and SPE with what
+    theory expects for the row's readings, and `tail` is what SPE's limits were still short by.
+    """
+
+    variances: Floats
+    moments: Floats
+    means: Floats
+    spreads: Floats
+    tail: Floats
+
+    @classmethod
+    def of(cls, tracks: Sequence[Track], steps: int) -> tuple["StepLimits", Mask]:
+        """The limits, and the batches so unlike the rest that they had no say in those of SPE."""
+        rows, is_odd = _Rows.of(tracks, steps).without_odd_residuals()
+        variances, ratios = rows.variances()[0], rows.ratios()
+        errors = np.nan_to_num(np.sign(rows.residuals) * np.sqrt(np.minimum(ratios, _ODD**2)))
+        pairs = (seen := 1.0 * ~np.isnan(ratios)).T @ seen
+        limits = cls(variances, errors.T @ errors / np.maximum(pairs, 1), *np.ones((3, 1)))
+
+        values = np.column_stack([rows.t2, np.nansum(ratios, axis=1)])
+        traces = limits._traces(rows.freedom, np.isnan(ratios))
+        says = np.where(np.column_stack([rows.freedom, seen.sum(axis=1)]) > 0, 1, np.nan)
+        relative = says * values / traces[..., 0]
+        # A few wild rows must not deafen the alarms. SPE's tail is measured with them, below.
+        usual, high = np.nanquantile(np.vstack([relative, [1, 1]]), [0.5, _TAME_SHARE], axis=0)
+        tame = np.minimum(relative, np.minimum(high, _MOST_RATIO * usual))
+        means, others = rows.by_step(tame)
+        excess = (np.minimum(tame / np.maximum(others, 1e-9), _MOST_RATIO) - 1) * traces[..., 0]
+        spreads, _ = rows.by_step(excess**2 / (2 * traces[..., 1]))
+        # A variance is poorly known from few batches, so each step's leans on all the steps'.
+        spreads = np.maximum((spreads + np.median(spreads, axis=0)) / 2, 1)
+        spreads[:, 0] **= 0.5  # T² lasts through a batch, so its rows add little to the count.
+        limits = replace(limits, means=np.maximum(means, 1e-3), spreads=spreads)
+
+        judged = ~np.isnan(says[:, 1])
+        shapes = _widened(traces[judged, 1], spreads[rows.steps[judged], 1])
+        shares = values[judged, 1] / np.maximum(others[judged, 1], 1e-9)
+        levels = np.minimum(TAIL_LEVELS, 1 - _FEWEST_BEYOND / max(judged.sum(), 20))
+        tail = [
+            np.quantile(shares / quadratic_form_limit(shapes, level), level)
+            for level in np.maximum(levels, 0.5)
+        ]
+        return replace(limits, tail=np.maximum(tail, 0.5)), is_odd
+
+    def spe_parts(self, track: Track) -> Floats:
+        return np.asarray(track.residuals**2 / self.variances[_nearest_steps(track)])
+
+    def at(self, track: Track, level: float) -> Floats:
+        """Each row's limits for T² and SPE."""
+        steps = _nearest_steps(track)
+        traces = self._traces(track.freedom, np.isnan(track.residuals))
+        limits = quadratic_form_limit(_widened(traces, self.spreads[steps]), level)
+        return np.asarray(limits * self.means[steps] * [1, in_tail(self.tail, level)])
+
+    def _traces(self, freedom: Indices, gaps: Mask) -> Floats:
+        def of_spe(patterns: Mask) -> Floats:
+            blocks = (self.moments[np.ix_(~lost, ~lost)] for lost in patterns)
+            traces = [[np.trace(b), np.sum(b * b), np.sum(b @ b * b)] for b in blocks]
+            return np.reshape(traces, (-1, 3))
+
+        t2 = np.repeat(freedom[:, None], 3, axis=1)
+        return consistent(np.stack([t2, by_pattern(of_spe, gaps)], axis=1), np.ones(2))
+
+
+def _widened(traces: Floats, spreads: Floats) -> Floats:
+    """With so many times the variance. The third cumulant grows as a scaled χ²'s would."""
+    return np.asarray(traces * spreads[..., None] ** np.arange(3))
+
+
+def _nearest_steps(track: Track) -> Indices:
+    return np.nan_to_num(track.positions).round().astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """The rows of all held-out batches. `owners` gives each row's batch."""
+
+    owners: Indices
+    steps: Indices
+    t2: Floats
+    freedom: Indices
+    residuals: Floats
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, tracks: Sequence[Track], steps: int) -> "_Rows":
+        columns = [
+            (
+                np.full(len(t.pace), number),
+                _nearest_steps(t),
+                np.nan_to_num(t.t2_parts.sum(axis=1)),
+                t.freedom,
+                t.residuals,
+            )
+            for number, t in enumerate(tracks)
+        ]
+        owners, places, t2, freedom, residuals = map(np.concatenate, zip(*columns, strict=True))
+        return cls(owners, places, t2, freedom, residuals, (len(tracks), steps))
+
+    def by_step(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each column's mean around each step, and the same for each row without its own batch."""
+        sums = np.zeros((2, *self.shape, values.shape[1]))
+        for total, terms in zip(
+            sums, (np.nan_to_num(values), 1.0 * ~np.isnan(values)), strict=True
+        ):
+            np.add.at(total, (self.owners, self.steps), terms)
+        sums = convolve1d(sums, _WINDOW, axis=2, mode="constant")
+
+        def means(total: Floats, count: Floats) -> Floats:
+            overall = total.sum(-2, keepdims=True) / np.maximum(count.sum(-2, keepdims=True), 1e-9)
+            return np.asarray((total + _PRIOR_ROWS * overall) / (count + _PRIOR_ROWS))
+
+        whole = sums.sum(axis=1)
+        return means(*whole), means(*np.maximum(whole[:, None] - sums, 0))[self.owners, self.steps]
+
+    def variances(self) -> tuple[Floats, Floats]:
+        """`by_step` for the residuals. A constant stretch gets a share of its sensor's usual."""
+        table, others = self.by_step(self.residuals**2)
+        usual = np.median(table, axis=0)
+        least = np.where(usual > 1e-12, usual / 4, 1)
+        return np.maximum(table, least), np.maximum(others, least)
+
+    def ratios(self) -> Floats:
+        """The squared residuals, over the variances that the other batches give."""
+        return np.asarray(self.residuals**2 / self.variances()[1])
+
+    def without_odd_residuals(self) -> tuple["_Rows", Mask]:
+        """With gaps for the residuals of batches that fit far worse than most, and those."""
+        rows, is_odd = self, np.zeros(self.shape[0], dtype=bool)
+        while is_odd.mean() < _MOST_ODD:  # One odd batch can hide another.
+            ratios = rows.ratios()
+            counts = np.bincount(self.owners, np.sum(~np.isnan(ratios), axis=1))
+            sizes = np.bincount(self.owners, np.nansum(ratios, axis=1)) / np.maximum(counts, 1)
+            if not (found := sizes > _ODD * max(np.median(sizes), 1)).any():
+                break
+            is_odd |= found
+            rows = replace(
+                self, residuals=np.where(is_odd[self.owners, None], np.nan, self.residuals)
+            )
+        return rows, is_odd

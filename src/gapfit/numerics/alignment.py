@@ -1,0 +1,158 @@
+"""Where a batch's rows fall on a common scale of steps.
+
+A finished batch has one position for each row. A running one has a set of them for each pace that
+it may turn out to have, and none of them depends on a later row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from gapfit.numerics.arrays import Floats, Indices
+
+_MOST_STEPS, _MOST_PACES, _KNOTS = 500, 41, 400
+_MARGIN = 0.15
+_SHARE_THAT_REACH = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Every batch is stretched to all the `steps`. A running one has one of the `lengths`."""
+
+    steps: int
+    lengths: Indices
+    log_prior: Floats
+
+    @classmethod
+    def of(cls, lengths: Indices, steps: int | None) -> "Stretch":
+        margin = np.ceil(_MARGIN * np.ptp(lengths))
+        span = np.linspace(max(lengths.min() - margin, 2), lengths.max() + margin, _MOST_PACES)
+        tried = np.unique(span.round().astype(np.intp))
+        distance = (tried - np.median(lengths)) / (lengths.std() or 1)
+        return cls(
+            steps or _usual_steps(np.median(lengths)), tried, -2.5 * np.log1p(distance**2 / 4)
+        )
+
+    @property
+    def steps_per_row(self) -> float:
+        return self.steps / float(self.lengths[np.argmax(self.log_prior)])
+
+    def finished(self, clock: Floats) -> Floats:
+        return np.linspace(0, self.steps - 1, len(clock))
+
+    def running(self, clock: Floats, first: int = 0) -> Floats:
+        """For each pace, the positions of the rows from `first` on: NaN once it has ended."""
+        rows, last = np.arange(first, len(clock)), self.lengths[:, None] - 1
+        return np.where(rows <= last, rows * (self.steps - 1) / last, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """Rows are placed by a variable that rises, once it is multiplied by `sign`.
+
+    The usual batch reaches each of the `knots` at the step `arrival`, and leaves it at `departure`.
+    While the variable stands still, as a phase number does, rows move on at the usual pace.
+    """
+
+    steps: int
+    steps_per_row: float
+    sign: float
+    knots: Floats
+    arrival: Floats
+    departure: Floats
+    furthest: float
+
+    @classmethod
+    def of(cls, clocks: Sequence[Floats], sign: float, steps: int | None) -> "Progress":
+        reached = [_reached(sign * clock) for clock in clocks]
+        pooled, ends = np.concatenate(reached), np.array([own[-1] for own in reached])
+        last = np.quantile(ends, 1 - max(_SHARE_THAT_REACH, 3 / len(ends)), method="lower")
+        usable = pooled[np.isfinite(pooled) & (pooled <= last)]
+        knots = np.unique(np.quantile(usable, np.linspace(0, 1, _KNOTS), method="lower"))
+
+        def usual_row(side: "np._SortSide") -> Floats:
+            rows = [np.searchsorted(own, knots, side) for own in reached]
+            return np.maximum.accumulate(np.mean(rows, axis=0, where=ends[:, None] >= knots))
+
+        arrival = usual_row("left")
+        departure = np.maximum(usual_row("right") - 1, arrival)
+        steps = steps or _usual_steps(departure[-1] + 1)
+        pace = (steps - 1) / max(float(departure[-1]), 1)
+        furthest = float(ends.max() + _MARGIN * np.ptp(ends))
+        return cls(steps, pace, sign, knots, pace * arrival, pace * departure, furthest)
+
+    @property
+    def log_prior(self) -> Floats:
+        return np.zeros(1)
+
+    def finished(self, clock: Floats) -> Floats:
+        positions: Floats = self.running(clock)[0]
+        placed = np.flatnonzero(~np.isnan(positions))
+        if not len(placed):
+            return positions
+        rows = np.arange(len(clock))
+        return np.asarray(np.interp(rows, placed, positions[placed], np.nan, np.nan))
+
+    def running(self, clock: Floats, first: int = 0) -> Floats:
+        """The one set of positions: NaN where the variable is lost, or beyond every batch's."""
+        reached = _reached(self.sign * clock)
+        waited = np.arange(len(clock)) - np.searchsorted(reached, reached)
+        arrival, departure = (
+            np.interp(reached, self.knots, steps) for steps in (self.arrival, self.departure)
+        )
+        positions = np.maximum.accumulate(
+            np.minimum(arrival + waited * self.steps_per_row, departure)
+        ).clip(0, self.steps - 1)
+        return np.where(np.isnan(clock) | (reached > self.furthest), np.nan, positions)[
+            None, first:
+        ]
+
+
+Alignment: TypeAlias = Stretch | Progress
+
+
+def resampled(x: Floats, positions: Floats, steps: int) -> Floats:
+    """A row for each step, on the line between the rows around it.
+
+    Beside a gap, the nearer row stands. A step over half a step outside the rows is a gap.
+
+    >>> resampled(np.array([[0.0], [6.0], [np.nan]]), np.array([0, 3, 6.0]), 8).ravel()
+    array([ 0.,  2.,  4.,  6.,  6., nan, nan, nan])
+    """
+    placed, grid = np.flatnonzero(~np.isnan(positions)), np.arange(steps)
+    if not len(placed):
+        return np.full((steps, x.shape[1]), np.nan)
+    rows = np.interp(grid, positions[placed], placed)
+    out = between(x, rows)
+    out = np.where(np.isnan(out), x[rows.round().astype(np.intp)], out)
+    out[(grid < positions[placed[0]] - 0.5) | (grid > positions[placed[-1]] + 0.5)] = np.nan
+    return out
+
+
+def between(table: Floats, positions: Floats) -> Floats:
+    """The table's rows at fractional positions, of any shape."""
+    below, above = (table[side(positions).astype(np.intp)] for side in (np.floor, np.ceil))
+    share = (positions % 1).reshape(positions.shape + (1,) * (table.ndim - 1))
+    return np.asarray(below + share * (above - below))
+
+
+def elapsed(clock: Floats) -> Floats:
+    """Counted from its first reading."""
+    return np.asarray(clock - np.append(clock[~np.isnan(clock)], 0)[0])
+
+
+def steadiness(clock: Floats) -> float:
+    """The share of a variable's readings that are close to the highest so far."""
+    seen = clock[~np.isnan(clock)]
+    rise = seen.max() - seen[0] if len(seen) else 0
+    return float(np.mean(np.maximum.accumulate(seen) - seen <= 0.1 * rise)) if rise > 0 else 0.0
+
+
+def _reached(clock: Floats) -> Floats:
+    return np.maximum.accumulate(np.where(np.isnan(clock), -np.inf, clock))
+
+
+def _usual_steps(rows: float) -> int:
+    return int(np.clip(round(rows), 2, _MOST_STEPS))
