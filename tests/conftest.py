@@ -1,8 +1,12 @@
 import os
+import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from gapfit.cli import main
 
 DATA = Path(os.environ.get("GAPFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -22,3 +26,20 @@ def real():
         return DATA / name
 
     return path
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, code=0):
+        try:
+            main(shlex.split(command))
+            ended = 0
+        except SystemExit as stop:
+            ended = stop.code
+        out, err = capsys.readouterr()
+        assert ended == code, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

@@ -65,3 +65,17 @@ def batches(rng, count, rows=40, spread=0.0):
         sensors = {f"s{j}": own for j, own in enumerate(x.T)}
         parts.append(pl.DataFrame({"batch": number, "done": t} | sensors))
     return pl.concat(parts)
+
+
+def log(rng, rows, units=1):
+    """Four wandering sensors with scattered gaps and long outages, a valve, and each row's time."""
+    x = np.cumsum(correlated(rng, rows, 4, rank=2), axis=0) / 10 + 0.1 * rng.normal(size=(rows, 4))
+    x = hide(rng, x.round(3), 0.08)
+    x[rows // 5 : rows // 2, 1] = x[-rows // 4 :, 2] = np.nan
+    valve = np.array(["shut", "open", None])[
+        np.where(rng.random(rows) < 0.05, 2, np.arange(rows) // 90 % 2)
+    ]
+    minutes = np.datetime64("2024-01-01", "ms") + np.arange(rows).astype("m8[m]")
+    others = {"time": minutes, "unit": [f"u{n}" for n in rng.integers(units, size=rows)]}
+    sensors = {f"s{j}": own for j, own in enumerate(x.T)}
+    return pl.DataFrame(others | sensors | {"valve": valve.tolist()}).fill_nan(None)

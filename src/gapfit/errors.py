@@ -2,12 +2,31 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+_collector: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
 
 
 class GapfitError(ValueError):
     """Input that gapfit cannot use. The message names the cause and the remedy."""
+
+
+class PlacedError(GapfitError):
+    """One that cites a row or a line, whose `place` stands between the two parts of its message."""
+
+    def __init__(self, before: str, place: int, after: str) -> None:
+        super().__init__(before, place, after)
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+    def moved(self, count: int) -> "PlacedError":
+        """As it reads for a table with so many more rows or lines above."""
+        before, place, after = self.args
+        return PlacedError(before, place + count, after)
 
 
 class GapfitWarning(UserWarning):
@@ -16,10 +35,24 @@ class GapfitWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside gapfit."""
+    if (messages := _collector.get()) is not None:
+        messages.append(message)
+        return
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith("gapfit."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, GapfitWarning, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Hold gapfit's warnings back, in a list. Unlike Python's filters, this is safe in threads."""
+    messages: list[str] = []
+    token = _collector.set(messages)
+    try:
+        yield messages
+    finally:
+        _collector.reset(token)
 
 
 def check_level(level: float) -> None:

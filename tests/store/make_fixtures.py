@@ -15,6 +15,7 @@ import gapfit
 from gapfit.predict.strategies import STRATEGIES
 from gapfit.store.archive import FORMAT_VERSION
 from gapfit.tables.markers import GapMarkers
+from gapfit.tables.partitions import Sampling
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -62,7 +63,9 @@ def models():
     yield "imputer-ordered", gapfit.GapImputer("gaussian", ordered=True).fit(walk), walk
     yield "imputer-pls", gapfit.GapImputer("pls").fit(X), X
     sensors = pl.DataFrame(hide(rng, correlated(rng, 60, 8, rank=2), 0.1))
-    yield "pca", gapfit.PCA().fit(sensors), sensors
+    pca = gapfit.PCA().fit(sensors)
+    pca.sampling_ = Sampling(rows=600, sampled=60, passes=3)
+    yield "pca", pca, sensors
     yield "pca-wide", gapfit.PCA(2, method="projection").fit(wide), wide
     loadings = gapfit.PCA.from_loadings(rng.normal(size=(8, 2)), columns=sensors.columns)
     yield "pca-loadings", loadings, sensors

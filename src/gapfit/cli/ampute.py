@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gapfit.cli.options import Column, Columns, Json, Output, Reading
+from gapfit.cli.options import Column, Columns, Json, Needs, Output, Reading
 from gapfit.cli.printing import say, say_json
 from gapfit.errors import counted, listed
 
@@ -52,7 +52,7 @@ def ampute(
 
     check_destination(output, [data])
     output_format(output)
-    source = reading.read(data, names=[*column, by], strict=False)
+    source = reading.read(data, Needs(names=[*column, by], strict=False))
     table = source.table
     result = hide(
         table, mechanism, rate, column or None, rule=rule, by=by, run=run, random_state=seed % 2**32

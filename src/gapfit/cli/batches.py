@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gapfit.cli.printing import say, say_json, set_aside_sentences, warned_already
-from gapfit.errors import counted
+from gapfit.cli.printing import say, say_json, set_aside_sentences
+from gapfit.errors import collected_warnings, counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,7 +39,7 @@ def announce(
     if report:
         from gapfit.report.batches import model_page
 
-        with warned_already():
+        with collected_warnings():
             model_page(path.name, facts, model, table).write(report)
     summary = {
         "batches": model.n_batches_,

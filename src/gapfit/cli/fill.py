@@ -1,5 +1,8 @@
 """gapfit fill."""
 
+from collections.abc import Collection
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,18 +11,18 @@ from gapfit.cli.options import (
     Column,
     Columns,
     Json,
+    Needs,
     Output,
     Reading,
     Report,
-    check_no_clash,
     check_report,
 )
-from gapfit.cli.printing import say_json, warned_already
-from gapfit.errors import GapfitError, check_level
+from gapfit.cli.printing import say_json
+from gapfit.cli.streaming import Streaming, part_note
+from gapfit.errors import GapfitError, check_level, collected_warnings, warn
 
 if TYPE_CHECKING:
-    import polars as pl
-
+    from gapfit.stream.source import Source
 
 _MOST_DRAWS = 1000
 
@@ -43,13 +46,14 @@ def fill(
     report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
+    streaming: Streaming = Streaming(),
 ) -> None:
     """Fill a table's gaps from the other values in each row, and from neighbours in time.
 
     Parameters
     ----------
     data
-        A CSV, TSV, Parquet or xlsx file.
+        A CSV, TSV, Parquet or xlsx file, or a Parquet folder.
     output
         The filled table to write. Its extension picks the format.
     model
@@ -75,9 +79,10 @@ def fill(
     draws
         Write this many random completions, one below another, for multiple imputation.
     """
+    from gapfit.cli.fills import Filler
     from gapfit.store import archive
+    from gapfit.stream.answers import answer
     from gapfit.tables.outputs import check_destination
-    from gapfit.tables.writing import output_format, write_table
 
     if model and (method or time or group or drop or ordered or unordered):
         raise GapfitError(
@@ -90,45 +95,27 @@ def fill(
     if draws is not None and not 1 <= draws <= _MOST_DRAWS:
         raise GapfitError(f"--draws must be from 1 to {_MOST_DRAWS:,}, not {draws}.")
     check_level(0.9 if level is None else level)
-    taken = [data, model] if model else [data]
-    for path in filter(None, (output, mask, save)):
-        check_destination(path, taken)
-        taken.append(path)
-    check_report(report, taken)
-    for path in filter(None, (output, mask)):
-        output_format(path)
+    tables, inputs = [*filter(None, (output, mask))], [*filter(None, [model])]
+    whole_for = streaming.check_outputs(tables, data, inputs)
+    if save:
+        check_destination(save, [data, *inputs, *tables])
+    check_report(report, [data, *inputs, *tables, save])
 
     imputer = _opened(model, draws) if model else None
-    source = reading.read(data, imputer, names=[time, group, *drop], unused=[group, *drop])
-    source = source.with_words_kept(drop)
-    given = source.table
-    if imputer is None:
-        order = True if ordered else False if unordered else None
-        inputs = given[:, [j for j, name in enumerate(given.columns) if name not in drop]]
-        imputer = _fitted(inputs, method or "auto", order, time, group)
-        imputer.gap_markers_ = source.markers
-
-    filled = _rounded(imputer.fill(given), given)
-    was_filled = _was_filled(given, filled)
-    summary = summarise(imputer, given, was_filled, is_saved=model is not None)
-    if draws:
-        write_table(_draws(imputer, given, draws), output, source, given.columns)
-    else:
-        bounds = [] if level is None else _bounds(imputer, given, was_filled, level)
-        write_table(filled.hstack(bounds), output, source, given.columns, in_place=True)
-    if mask:
-        write_table(was_filled, mask, source)
-    if save:
-        archive.save(imputer, save)
-    if report:
-        from gapfit.report.tables import fill_page
-
-        with warned_already():
-            sides = imputer.interval(given) if summary["ordered"] else ()
-        done, cautions = conclusions(summary)
-        fill_page(data.name, done + cautions, summary["columns"], given, filled, sides).write(
-            report
-        )
+    needs = Needs(imputer, [time, group, *drop], unused=[group, *drop])
+    whole_for = "--draws" if draws else whole_for
+    with streaming.open(data, reading, needs, output, whole_for, for_fills=True) as source:
+        if imputer is None:
+            order = True if ordered else False if unordered else None
+            imputer = _fitted(source, drop, method or "auto", order, time, group)
+        source, surroundings = _in_order(imputer, source, may_read_whole=streaming == Streaming())
+        filler = Filler(imputer, level, _bounded(imputer, source), draws, mask is not None)
+        filled = reduce(add, answer(source, filler, tables, "Filling", surroundings, drop))
+        summary = summarise(imputer, source, filled, is_saved=model is not None)
+        if save:
+            archive.save(imputer, save)
+        if report:
+            _write_report(imputer, source, summary, report)
     paths = {"output": output, "mask": mask, "model": save}
     summary |= {"level": level, "draws": draws} | {k: p and str(p) for k, p in paths.items()}
     (say_json if json else describe)(summary)
@@ -150,56 +137,51 @@ def _opened(path: Path, draws: int | None) -> Any:
 
 
 def _fitted(
-    table: "pl.DataFrame", method: str, ordered: bool | None, time: str | None, group: str | None
+    source: "Source",
+    drop: Collection[str],
+    method: str,
+    ordered: bool | None,
+    time: str | None,
+    group: str | None,
 ) -> Any:
     from gapfit.impute.imputer import GapImputer
     from gapfit.tables.times import time_column
 
+    names = [name for name in source.names if name not in drop]
     if time is None and ordered is not False:
-        time = time_column(table, group)
-    if ordered is None:
-        return GapImputer(method, "auto" if time or group else False, time, group).fit(table)
-    return GapImputer(method, ordered, time, group).fit(table)
+        time = time_column([source.first.table[name] for name in names], group)
+    order: Any = ("auto" if time or group else False) if ordered is None else ordered
+    imputer = GapImputer(method, order, time, group).fit(source.for_fitting(names))
+    imputer.gap_markers_ = source.first.markers
+    return imputer
 
 
-def _was_filled(table: "pl.DataFrame", filled: "pl.DataFrame") -> "pl.DataFrame":
-    import polars as pl
+def _in_order(imputer: Any, source: "Source", may_read_whole: bool) -> tuple["Source", Any]:
+    """The source to fill, and what each of its parts needs from the others."""
+    from gapfit.impute.borders import OutOfOrderError
 
-    from gapfit.tables.frames import as_table, gap_mask
-
-    cells = gap_mask(as_table(table)) & ~gap_mask(as_table(filled))
-    return pl.DataFrame(cells, table.columns, orient="row")
-
-
-def _rounded(table: "pl.DataFrame", given: "pl.DataFrame") -> "pl.DataFrame":
-    import polars as pl
-
-    from gapfit.tables.spelling import rounded_like
-
-    return pl.DataFrame(map(rounded_like, table, given))
+    try:
+        return source, imputer.surroundings(source) if source.count > 1 else None
+    except OutOfOrderError:
+        if not may_read_whole:
+            raise
+        warn(f"{source.path} is not in time order, so it is read whole: sort it to save memory.")
+        return source.whole(), None
 
 
-def _draws(imputer: Any, given: "pl.DataFrame", count: int) -> "pl.DataFrame":
-    import numpy as np
-    import polars as pl
-
-    check_no_clash(given.columns, ["draw"])
-    with warned_already():
-        stacked = _rounded(pl.concat(imputer.sample(given, count), how="vertical_relaxed"), given)
-    return stacked.insert_column(0, pl.Series("draw", np.arange(1, count + 1).repeat(len(given))))
+def _bounded(model: Any, source: "Source") -> list[str]:
+    """The columns of numbers that have gaps to fill."""
+    used = model.schema_.used
+    left = getattr(model, "unfilled_", [False] * len(used))
+    numbers = {c.name for c, is_left in zip(used, left, strict=True) if not (c.levels or is_left)}
+    return [name for name in source.names if name in numbers and source.survey.gaps[name]]
 
 
-def _bounds(
-    imputer: Any, given: "pl.DataFrame", was_filled: "pl.DataFrame", level: float
-) -> list["pl.Series"]:
-    with warned_already():
-        lower, upper = (_rounded(side, given) for side in imputer.interval(given, level))
-    numbers = {column.name for column in imputer.schema_.used if not column.levels}
-    bounds = [
-        side[name].alias(f"{name}_{suffix}")
-        for name in given.columns
-        if name in numbers and was_filled[name].any()
-        for side, suffix in ((lower, "lower"), (upper, "upper"))
-    ]
-    check_no_clash(given.columns, [column.name for column in bounds])
-    return bounds
+def _write_report(imputer: Any, source: "Source", summary: dict[str, Any], path: Path) -> None:
+    from gapfit.report.tables import fill_page
+
+    given, (done, cautions) = source.tail(source.lengths[-1]), conclusions(summary)
+    with collected_warnings():  # Filling has given them.
+        traces = (imputer.fill(given), *imputer.interval(given)) if summary["ordered"] else ()
+    sentences = done + cautions + part_note(source)
+    fill_page(source.path.name, sentences, summary["columns"], given, traces).write(path)

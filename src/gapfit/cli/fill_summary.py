@@ -3,22 +3,20 @@
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
-from gapfit.cli.printing import say, say_table
+from gapfit.cli.printing import sampling_of, sampling_sentences, say, say_table
 from gapfit.errors import counted, listed, warn
 
 if TYPE_CHECKING:
-    import polars as pl
+    from gapfit.cli.fills import Filled
+    from gapfit.stream.source import Source
 
 _NO_BETTER = 0.95
 
 
-def summarise(
-    model: Any, table: "pl.DataFrame", was_filled: "pl.DataFrame", is_saved: bool
-) -> dict[str, Any]:
+def summarise(model: Any, source: "Source", filled: "Filled", is_saved: bool) -> dict[str, Any]:
     """A saved model's RSD is measured on this table. A new one's comes from its fit."""
-    from gapfit.impute.audit import audit
+    from gapfit.impute.audit import AUDITED_ROWS, audit
     from gapfit.impute.imputer import GapImputer
-    from gapfit.tables.frames import as_table, gap_mask
 
     is_imputer = isinstance(model, GapImputer)
     ordered, names = is_imputer and model.ordered_, model.schema_.used_names
@@ -30,7 +28,7 @@ def summarise(
     drifted: tuple[str, ...] = ()
     if is_saved:
         has_intervals = getattr(model, "doubt_" if is_imputer else "calibration_", None) is not None
-        found = audit(model, table, has_intervals, ordered)
+        found = audit(model, source.tail(AUDITED_ROWS), has_intervals, ordered)
         rsd, coverage, drifted = dict(found.rsd), dict(found.coverage), found.drifted
     if drifted:
         warn(
@@ -39,24 +37,24 @@ def summarise(
             "--model, to fit anew."
         )
 
-    gaps, known = gap_mask(as_table(table)), [name in methods for name in table.columns]
-    empty = int((gaps[:, known].all(axis=1) & was_filled.to_numpy().any(axis=1)).sum())
-    if empty and not ordered:
-        warn(f"With nothing to go on, {counted(empty, 'row')} got only the typical values.")
-    columns = [
+    if filled.empty_rows and not ordered:
+        rows = counted(filled.empty_rows, "row")
+        warn(f"With nothing to go on, {rows} got only the typical values.")
+    columns: list[dict[str, Any]] = [
         {
             "column": name,
-            "filled": (filled := int(was_filled[name].sum())),
-            "left": count - filled,
-            "method": methods.get(name) if filled else None,
+            "filled": count,
+            "left": gaps - count,
+            "method": methods.get(name) if count else None,
             "rsd": _or_none(rsd.get(name)),
             "coverage": _or_none(coverage.get(name)),
         }
-        for name, count in zip(table.columns, gaps.sum(axis=0).tolist(), strict=True)
-        if count
+        for name, count in zip(source.names, filled.cells.tolist(), strict=True)
+        if (gaps := source.survey.gaps[name])
     ]
     return {
-        "rows": len(table),
+        "rows": sum(source.lengths),
+        "sampling": None if is_saved else sampling_of(model),
         "ordered": ordered,
         "time": model.time if is_imputer else None,
         "group": model.group if is_imputer else None,
@@ -74,6 +72,7 @@ def conclusions(summary: dict[str, Any]) -> tuple[list[str], list[str]]:
     filled, left = (sum(column[key] for column in columns) for key in ("filled", "left"))
     rest = f", and left {left:,}" if left else ""
     done = [f"Filled {counted(filled, 'gap')} in {counted(summary['rows'], 'row')}{rest}."]
+    done += sampling_sentences(summary)
     order = f"the order of {summary['time']!r}" if summary["time"] else "the order of the rows"
     if summary["ordered"]:
         within = f", within each {summary['group']!r}" if summary["group"] else ""

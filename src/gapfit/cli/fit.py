@@ -10,6 +10,7 @@ from gapfit.cli.options import (
     Column,
     Columns,
     Json,
+    Needs,
     Output,
     Reading,
     Report,
@@ -19,13 +20,15 @@ from gapfit.cli.options import (
 )
 from gapfit.cli.printing import (
     figure,
-    progress_bar,
+    sampling_of,
+    sampling_sentences,
     say,
     say_json,
     say_table,
     set_aside_sentences,
     set_aside_unwarned,
 )
+from gapfit.cli.streaming import Streaming
 from gapfit.errors import GapfitError, counted, listed
 
 if TYPE_CHECKING:
@@ -64,13 +67,14 @@ def fit(
     report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
+    streaming: Streaming = Streaming(),
 ) -> None:
     """Compare the ways to handle a table's gaps, and save the best model.
 
     Parameters
     ----------
     data
-        A CSV, TSV, Parquet or xlsx file.
+        A CSV, TSV, Parquet or xlsx file, or a Parquet folder.
     target
         The column to predict.
     output
@@ -87,32 +91,34 @@ def fit(
         A column of dates or numbers. Models are tested on later rows than they were trained on.
     """
     from gapfit.predict.estimators import GapClassifier, GapRegressor
-    from gapfit.predict.progress import listening
     from gapfit.predict.targets import likely_task
     from gapfit.store.archive import save
     from gapfit.tables.cells import gaps_of
     from gapfit.tables.columns import refuse_numbers_as_text
     from gapfit.tables.frames import as_table
     from gapfit.tables.outputs import check_destination
+    from gapfit.tables.passes import Sample
 
     if target in (group, time):
         raise GapfitError(f"The target {target!r} cannot also be --group or --time.")
     check_destination(output, [data])
     check_report(report, [data, output])
     roles = [name for name in (target, group, time, *drop) if name is not None]
-    source = reading.read(data, names=[*roles, *use], unused=[group, *drop])
-    frame = source.table
-    features, counters = pick_inputs(frame, data, roles, use)
-
-    y = as_table(frame).cells(frame.columns.index(target))
-    if task is None:
-        refuse_numbers_as_text(target, y)
-    task = task or likely_task(y)
-    model = (GapClassifier if task == "classification" else GapRegressor)(strategy=strategy)
-    groups, times = (None if name is None else frame[name] for name in (group, time))
-    with progress_bar() as listener, listening(listener), set_aside_unwarned():
+    needs = Needs(names=[*roles, *use], unused=[group, *drop])
+    with streaming.open(data, reading, needs, output) as source, set_aside_unwarned():
+        names, counters = pick_inputs(source.first.table, data, roles, use)
+        sample = Sample.of(source.for_fitting(source.names), large=True)
+        frame = sample.frame
+        features = frame[:, [frame.columns.index(name) for name in names]]
+        y = as_table(frame).cells(frame.columns.index(target))
+        if task is None:
+            refuse_numbers_as_text(target, y)
+        task = task or likely_task(y)
+        model = (GapClassifier if task == "classification" else GapRegressor)(strategy=strategy)
+        groups, times = (None if name is None else frame[name] for name in (group, time))
         model.fit(features, frame[target], groups=groups, time=times)
-    model.gap_markers_ = source.markers
+        model.sampling_ = sample.sampling()
+    model.gap_markers_ = source.first.markers
     save(model, output)
 
     no_target, comparison = int(gaps_of(y).sum()), model.comparison_
@@ -122,6 +128,7 @@ def fit(
         "classes": model.classes_.tolist() if task == "classification" else None,
         "rows": len(frame) - no_target,
         "rows_without_target": no_target,
+        "sampling": sampling_of(model),
         "columns": model.schema_.used_names,
         "columns_with_gaps": [column.name for column in model.schema_.used if column.has_gaps],
         "set_aside": counters | model.set_aside_,
@@ -149,6 +156,7 @@ def _facts(summary: dict[str, Any]) -> list[str]:
     return [
         f"Target {summary['target']!r}: {kind}.",
         f"Learned from {rows} and {columns}, {len(summary['columns_with_gaps'])} with gaps.",
+        *sampling_sentences(summary),
         *set_aside_sentences(summary["set_aside"]),
         *[f"Set aside {counted(unused, 'row')} with no target."] * bool(unused),
     ]

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     import polars as pl
 
     from gapfit.tables.estimator import TableEstimator
+    from gapfit.tables.findings import Findings
     from gapfit.tables.markers import GapMarkers, Rule
-    from gapfit.tables.reading import TableFile
+    from gapfit.tables.reading import Reader, TableFile
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Json = Annotated[bool, Parameter(help="Print the summary as JSON, for programs.")]
@@ -73,33 +74,46 @@ class Reading:
         missing, kept = (tuple(map(_rule, tokens)) for tokens in (self.missing, self.not_missing))
         return GapMarkers(missing, kept, self.decimal, self.dates)
 
-    def read(
-        self,
-        path: Path,
-        model: "TableEstimator | None" = None,
-        names: Iterable[str | None] = (),
-        unused: Collection[str | None] = (),
-        strict: bool = True,
-    ) -> "TableFile":
-        """Read a table. For a model, use its training file's markers and its kinds of column.
+    def reader(self, needs: "Needs") -> "Reader":
+        """For a model, it uses the training file's markers and its kinds of column."""
+        from gapfit.tables.reading import Reader
 
-        The user's `names` must be in it, in any letter case. If `strict`, a column that can be read
-        in two ways is an error, unless it is `unused` or the model has no need of it.
-        """
-        from gapfit.tables.reading import read_file
-
+        model = needs.model
         markers = model.gap_markers_.then(self.markers) if model else self.markers
-        known, wanted = model.schema_.text_levels if model else {}, [n for n in names if n]
-        fitted = model.schema_.names if model else []
-        source = read_file(
-            path, markers, self.sheet, self.header, self.separator, known, [*fitted, *wanted]
-        )
-        columns = source.table.columns
-        self.markers.check_columns(columns)
-        used = set(model.schema_.used_names if model else columns) - set(unused)
-        source.findings.report(path, used, strict)
-        check_columns(wanted, columns, path)
+        known, fitted = (model.schema_.text_levels, model.schema_.names) if model else ({}, [])
+        layout = self.sheet, self.header, self.separator
+        return Reader(markers, *layout, known, [*fitted, *needs.wanted], needs.labels)
+
+    def read(self, path: Path, needs: "Needs") -> "TableFile":
+        """The whole table, with its findings reported."""
+        source = self.reader(needs).read(path)
+        self.report(path, source.table.columns, source.findings, needs)
         return source
+
+    def report(self, path: Path, columns: list[str], findings: "Findings", needs: "Needs") -> None:
+        self.markers.check_columns(columns)
+        used = set(needs.model.schema_.used_names if needs.model else columns) - set(needs.unused)
+        findings.report(path, used, needs.strict)
+        check_columns(needs.wanted, columns, path)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a command asks of a table. The user's `names` must be in it, in any letter case.
+
+    If `strict`, a column that can be read in two ways is an error, unless it is `unused` or the
+    `model` has no need of it. `labels` stay text.
+    """
+
+    model: "TableEstimator | None" = None
+    names: Sequence[str | None] = ()
+    unused: Collection[str | None] = ()
+    strict: bool = True
+    labels: Collection[str] = ()
+
+    @property
+    def wanted(self) -> list[str]:
+        return [name for name in self.names if name]
 
 
 def check_columns(wanted: list[str], present: list[str], path: Path) -> None:
@@ -125,7 +139,7 @@ def check_no_clash(kept: list[str], results: list[str]) -> None:
 
 def pick_inputs(
     frame: "pl.DataFrame", path: Path, taken: Sequence[str], use: Sequence[str]
-) -> tuple["pl.DataFrame", dict[str, str]]:
+) -> tuple[list[str], dict[str, str]]:
     """The columns to learn from: all but those `taken` and row numbers, which are reported."""
     from gapfit.tables.columns import counts_rows
     from gapfit.tables.frames import as_table
@@ -135,7 +149,7 @@ def pick_inputs(
     counters = [name for name, j in left.items() if name not in use and counts_rows(table.cells(j))]
     if len(counters) == len(left):
         raise GapfitError(f"{path} has no column left to learn from.")
-    inputs = frame[:, [j for name, j in left.items() if name not in counters]]
+    inputs = [name for name in left if name not in counters]
     return inputs, dict.fromkeys(counters, "row numbers; --use keeps one")
 
 

@@ -1,7 +1,7 @@
 """gapfit pca."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -10,6 +10,7 @@ from gapfit.cli.options import (
     Column,
     Columns,
     Json,
+    Needs,
     Output,
     Reading,
     Report,
@@ -18,6 +19,7 @@ from gapfit.cli.options import (
     pick_inputs,
 )
 from gapfit.cli.printing import set_aside_unwarned
+from gapfit.cli.streaming import Streaming
 from gapfit.errors import GapfitError, listed
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ def pca(
     report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
+    streaming: Streaming = Streaming(),
 ) -> None:
     """Model normal operation by PCA, and say how well each sensor can be replaced.
 
@@ -69,6 +72,7 @@ def pca(
     from gapfit.latent.pca import PCA
     from gapfit.store.archive import save
     from gapfit.tables.outputs import check_destination
+    from gapfit.tables.passes import Sample
 
     check_destination(output, [path for path in (data, loadings) if path])
     check_report(report, [data, loadings, output])
@@ -79,9 +83,13 @@ def pca(
                 "--no-scale."
             )
         roles = [batch, *filter(None, [progress])]
-        source = reading.read(data, names=[*roles, *drop, *use], unused=[batch, *drop])
-        rows, counters = pick_inputs(source.table, data, drop, [*roles, *use])
-        with set_aside_unwarned():
+        needs = Needs(names=[*roles, *drop, *use], unused=[batch, *drop], labels=[batch])
+        with (
+            streaming.open(data, reading, needs, output, "--batch") as source,
+            set_aside_unwarned(),
+        ):
+            names, counters = pick_inputs(source.first.table, data, drop, [*roles, *use])
+            rows: Any = source.for_fitting(names)
             batch_model = BatchPCA(components, steps).fit(rows, batch, progress)
         batch_model.gap_markers_ = reading.markers
         save(batch_model, output)
@@ -96,22 +104,24 @@ def pca(
                 "--loadings fixes the sensors, the scales and the components, and fills by "
                 "projection: leave out the options for those."
             )
-        model = _from_file(loadings)
-        table = None if data is None else reading.read(data, model).table
-        if table is not None:
-            model.calibrate(table)
-    elif data is not None:
-        table, set_aside = pick_inputs(
-            reading.read(data, names=[*drop, *use], unused=drop).table, data, drop, use
-        )
-        with set_aside_unwarned():
-            model = PCA(components, scale, method or "conditional").fit(table)
-    else:
+    elif data is None:
         raise GapfitError("Give a DATA file of normal operation, or --loadings, or both.")
+    model = _from_file(loadings) if loadings else PCA(components, scale, method or "conditional")
+    count, table = 0, None
+    if data is not None:
+        needs = Needs(model) if loadings else Needs(names=[*drop, *use], unused=drop)
+        with streaming.open(data, reading, needs, output) as source, set_aside_unwarned():
+            if loadings:
+                model.calibrate(normal := source.for_fitting(source.names))
+            else:
+                names, set_aside = pick_inputs(source.first.table, data, drop, use)
+                model.fit(normal := source.for_fitting(names))
+            count = sum(source.lengths)
+            table = Sample.of(normal).frame if report else None
     model.gap_markers_ = reading.markers
 
-    summary = sensors.summarise(model, table, set_aside, together, output)
-    explained = None if table is None else float(model.explained_variance_ratio_.sum())
+    summary = sensors.summarise(model, count, set_aside, together, output)
+    explained = float(model.explained_variance_ratio_.sum()) if count else None
     save(model, output)
     remark = "Loadings alone can fill gaps. To monitor too, give DATA from normal operation."
     if explained is not None:
@@ -125,9 +135,9 @@ def _from_file(path: Path) -> "PCA":
 
     from gapfit.latent.pca import PCA
     from gapfit.tables.markers import GapMarkers
-    from gapfit.tables.reading import read_file
+    from gapfit.tables.reading import Reader
 
-    source = read_file(path, GapMarkers())
+    source = Reader(GapMarkers()).read(path)
     source.findings.report(path, used=())
     names, numbers = source.cells.to_series(0).cast(pl.String), source.table.get_columns()[1:]
     if source.table.dtypes[0].is_float() or names.has_nulls() or not numbers:

@@ -9,6 +9,7 @@ from gapfit.cli import sensors
 from gapfit.cli.options import (
     Columns,
     Json,
+    Needs,
     Output,
     Reading,
     Report,
@@ -17,6 +18,7 @@ from gapfit.cli.options import (
     pick_inputs,
 )
 from gapfit.cli.printing import set_aside_unwarned
+from gapfit.cli.streaming import Streaming
 
 
 def pls(
@@ -33,6 +35,7 @@ def pls(
     report: Report = None,
     json: Json = False,
     reading: Reading = Reading(),
+    streaming: Streaming = Streaming(),
 ) -> None:
     """Model targets from sensors by PLS, and say how well each sensor can be replaced.
 
@@ -52,17 +55,22 @@ def pls(
     from gapfit.latent.pls import PLS
     from gapfit.store.archive import save
     from gapfit.tables.outputs import check_destination
+    from gapfit.tables.passes import Sample
 
     check_destination(output, [data])
     check_report(report, [data, output])
-    frame = reading.read(data, names=[*target, *drop, *use], unused=drop).table
-    table, set_aside = pick_inputs(frame, data, [*target, *drop], use)
-    targets = pl.DataFrame([frame[name] for name in dict.fromkeys(target)])
-    with set_aside_unwarned():
+    needs = Needs(names=[*target, *drop, *use], unused=drop)
+    with streaming.open(data, reading, needs, output) as source, set_aside_unwarned():
+        names, set_aside = pick_inputs(source.first.table, data, [*target, *drop], use)
+        sample = Sample.of(source.for_fitting(source.names), large=True)
+        table, targets = (
+            pl.DataFrame([sample.frame[n] for n in dict.fromkeys(own)]) for own in (names, target)
+        )
         model = PLS(components, scale).fit(table, targets)
+        model.sampling_ = sample.sampling()
     model.gap_markers_ = reading.markers
 
-    summary = sensors.summarise(model, table, set_aside, together, output)
+    summary = sensors.summarise(model, sum(source.lengths), set_aside, together, output)
     save(model, output)
     remarks = [
         f"On held-out rows, the error in {name!r} is {rsd:.2f} of its spread."

@@ -1,10 +1,14 @@
 """gapfit predict."""
 
+from dataclasses import asdict
+from functools import partial, reduce
+from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gapfit.cli.options import Columns, Json, Output, Reading, check_no_clash
+from gapfit.cli.options import Columns, Json, Needs, Output, Reading, check_no_clash
 from gapfit.cli.printing import figure, say, say_json, say_table
+from gapfit.cli.streaming import Streaming
 from gapfit.errors import GapfitError, counted, listed
 
 if TYPE_CHECKING:
@@ -12,6 +16,9 @@ if TYPE_CHECKING:
 
     from gapfit.latent.pls import PLS
     from gapfit.predict.estimators import GapPredictor
+    from gapfit.predict.outages.arrivals import Findings
+    from gapfit.stream.answers import Answer
+    from gapfit.tables.reading import TableFile
 
 _USUAL_LEVEL = 0.9
 _MOST_LISTED = 10
@@ -28,6 +35,7 @@ def predict(
     level: float | None = None,
     json: Json = False,
     reading: Reading = Reading(),
+    streaming: Streaming = Streaming(),
 ) -> None:
     """Predict for each row of a table, gaps and all.
 
@@ -36,7 +44,7 @@ def predict(
     model
         A model file from gapfit fit or gapfit pls.
     data
-        A CSV, TSV, Parquet or xlsx file with the model's columns, in any order.
+        A CSV, TSV, Parquet or xlsx file, or a Parquet folder, with the model's columns.
     output
         The table to write: the prediction, its bounds or probabilities, and what the row lacks.
     keep
@@ -46,37 +54,62 @@ def predict(
     level
         The share of true values that the bounds are to cover. The default is 0.9.
     """
-    import polars as pl
-
     from gapfit.latent.pls import PLS
     from gapfit.predict.estimators import GapPredictor, GapRegressor
     from gapfit.store.archive import load
-    from gapfit.tables.outputs import check_destination
-    from gapfit.tables.writing import output_format, write_table
+    from gapfit.stream.answers import answer
 
-    check_destination(output, [model, data])
-    output_format(output)
+    whole_for = streaming.check_outputs([output], data, [model])
     predictor = load(model)
     if not isinstance(predictor, GapPredictor | PLS):
-        raise GapfitError(f"{model} predicts nothing: make a model with gapfit fit or gapfit pls.")
+        raise GapfitError(f"{model} predicts nothing: use gapfit fill --model, or gapfit monitor.")
     if level is not None and not isinstance(predictor, GapRegressor):
         raise GapfitError(
             f"{model} gives no bounds: --level is for a model of a number from gapfit fit."
         )
-    lost_names = predictor.schema_.names_of(lost, "--lost")
-    kept = list(dict.fromkeys(keep))
-    source = reading.read(data, predictor, names=kept, unused=lost_names)
+    if level is None and isinstance(predictor, GapRegressor) and predictor.outlook_:
+        level = _USUAL_LEVEL
+    lost_names, kept = predictor.schema_.names_of(lost, "--lost"), list(dict.fromkeys(keep))
+    needs, job = (
+        Needs(predictor, kept, lost_names),
+        partial(_answer_part, predictor, kept, lost_names, level),
+    )
+    with streaming.open(data, reading, needs, output, whole_for) as source:
+        columns, each = zip(*answer(source, job, [output], "Predicting"), strict=True)
 
-    findings: dict[str, Any] = {}
-    if isinstance(predictor, PLS):
-        results = _from_sensors(predictor, source.table, lost_names)
+    summary: dict[str, Any] = {"rows": sum(source.lengths), "columns": columns[0]}
+    if not isinstance(predictor, PLS):
+        findings: Findings = reduce(add, each)
+        cost = findings.cost(predictor.outlook_)
+        summary |= {"level": level, **findings.counts}
+        summary |= {
+            "surprises": [*map(asdict, findings.worst_first())],
+            "cost": cost and asdict(cost),
+        }
+    (say_json if json else _describe)(summary | {"output": str(output)})
+
+
+def _answer_part(
+    model: "GapPredictor | PLS",
+    kept: list[str],
+    lost: list[str],
+    level: float | None,
+    part: "TableFile",
+    _: None,
+) -> tuple[list["Answer"], tuple[list[str], "Findings | None"]]:
+    """With the answer come its columns, and what its rows lack."""
+    import polars as pl
+
+    from gapfit.latent.pls import PLS
+    from gapfit.stream.answers import Answer
+
+    if isinstance(model, PLS):
+        results, findings = _from_sensors(model, part.table, lost), None
     else:
-        results, findings = _from_table(predictor, source.table, lost_names, level)
+        results, findings = _from_table(model, part.table, lost, level)
     check_no_clash(kept, results.columns)
-    table = results.select(*(source.table[name] for name in kept), pl.all())
-    write_table(table, output, source, copied=kept)
-    summary = {"rows": len(table), "columns": table.columns, **findings, "output": str(output)}
-    (say_json if json else _describe)(summary)
+    table = pl.DataFrame([*(part.table[name] for name in kept), *results])
+    return [Answer(table, kept)], (table.columns, findings)
 
 
 def _from_sensors(model: "PLS", table: "pl.DataFrame", lost: list[str]) -> "pl.DataFrame":
@@ -90,9 +123,7 @@ def _from_sensors(model: "PLS", table: "pl.DataFrame", lost: list[str]) -> "pl.D
 
 def _from_table(
     model: "GapPredictor", table: "pl.DataFrame", lost: list[str], level: float | None
-) -> tuple["pl.DataFrame", dict[str, Any]]:
-    from dataclasses import asdict
-
+) -> tuple["pl.DataFrame", "Findings"]:
     import polars as pl
 
     from gapfit.predict.estimators import GapClassifier, receive
@@ -106,14 +137,13 @@ def _from_table(
         results |= {f"p_{spelling(c)}": pl.Series(chances[:, j]) for j, c in enumerate(labels)}
     else:
         results = {"prediction": pl.Series(arrival.predicted[:, 0])}
-        if level is not None or model.outlook_ is not None:
-            level = _USUAL_LEVEL if level is None else level
+        if level is not None:
             lower, upper = arrival.bounds(level).T
             results |= {"lower": pl.Series(lower), "upper": pl.Series(upper)}
     checks = table_of_columns(arrival.checks, "polars").with_columns(
         pl.col(pl.String).replace("", None)
     )
-    return pl.DataFrame(results).hstack(checks), {"level": level, **asdict(arrival.findings())}
+    return pl.DataFrame(results).hstack(checks), arrival.findings()
 
 
 def _describe(summary: dict[str, Any]) -> None:

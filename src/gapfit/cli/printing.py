@@ -6,9 +6,8 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
-
-from gapfit.errors import GapfitWarning
 
 _WIDTH = 100
 
@@ -49,6 +48,17 @@ def set_aside_sentences(reasons: dict[str, str]) -> list[str]:
     return [f"Set aside the column {name!r} ({reason})." for name, reason in reasons.items()]
 
 
+def sampling_of(model: Any) -> dict[str, int] | None:
+    """For a summary: how the model used a table that was too large for memory."""
+    return asdict(model.sampling_) if model.sampling_ else None
+
+
+def sampling_sentences(summary: dict[str, Any]) -> list[str]:
+    from gapfit.tables.partitions import Sampling
+
+    return [str(Sampling(**summary["sampling"]))] if summary["sampling"] else []
+
+
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> None:
     """Print columns, each aligned by its < or >. Nothing is cut to fit the screen."""
     from rich.cells import cell_len
@@ -70,14 +80,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], alignment: s
 def set_aside_unwarned() -> Iterator[None]:
     """Hold back the warnings on what a fit sets aside, for a summary that says it."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Set aside")
-        yield
-
-
-@contextmanager
-def warned_already() -> Iterator[None]:
-    """Hold back the warnings of a second pass over the same table."""
-    with warnings.catch_warnings(action="ignore", category=GapfitWarning):
+        warnings.filterwarnings("ignore", "Set aside|Of the .* rows, the model learned")
         yield
 
 
@@ -85,17 +88,25 @@ def warned_already() -> Iterator[None]:
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A listener that draws a bar on a terminal, and names each stage in a log."""
     from rich.console import Console
+    from rich.markup import escape
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     if not sys.stderr.isatty():
         yield lambda stage, done, _: None if done else tell(f"{stage}...")
         return
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting", total=None)
-        yield lambda stage, done, steps: bar.update(
-            task, description=stage, completed=done, total=steps
-        )
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("Starting", total=None)
+
+    def draw(stage: str, done: int, steps: int) -> None:
+        bar.update(task, description=escape(stage), completed=done, total=steps)
+        bar.start()
+
+    try:
+        yield draw
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def _printable(text: str, encoding: str | None) -> str:

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gapfit.cli.options import Column, Json, Reading, Report, check_report
+from gapfit.cli.options import Column, Json, Needs, Reading, Report, check_report
 from gapfit.cli.printing import say, say_json, say_table, say_wrapped
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def profile(
     from gapfit.diagnose.profiling import profile as make_profile
 
     check_report(report, [data])
-    source = reading.read(data, names=[target, time], strict=False)
+    source = reading.read(data, Needs(names=[target, time], strict=False))
     result = make_profile(source.table, target, time)
     doubts = [doubt.message for doubt in source.findings.doubts if doubt.grave]
     if doubts:

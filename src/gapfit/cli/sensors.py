@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from gapfit.cli.printing import say, say_json, say_table, set_aside_sentences
+from gapfit.cli.printing import (
+    sampling_of,
+    sampling_sentences,
+    say,
+    say_json,
+    say_table,
+    set_aside_sentences,
+)
 from gapfit.errors import counted, listed
 
 if TYPE_CHECKING:
@@ -35,20 +42,21 @@ _MOST_ROWS_SHOWN = 120
 
 def summarise(
     model: "LatentEstimator",
-    table: "pl.DataFrame | None",
+    rows: int,
     set_aside: dict[str, str],
     together: tuple[str, ...],
     output: Path,
 ) -> dict[str, Any]:
-    """The facts about a model that was fitted, or calibrated, on this table."""
+    """The facts about a model that was fitted, or calibrated, on so many rows."""
     from gapfit.latent.monitoring import BLIND_RSD
 
     sensors, verdicts = model.schema_.used_names, []
-    if table is not None:
+    if rows:
         groups = [[name.strip() for name in group.split(",")] for group in together]
         verdicts = model.replaceability(groups=groups).to_dicts()
     return {
-        "rows": 0 if table is None else len(table),
+        "rows": rows,
+        "sampling": sampling_of(model),
         "sensors": sensors,
         "components": model.n_components_,
         "set_aside": set_aside | model.set_aside_,
@@ -74,6 +82,7 @@ def announce(
     components = counted(summary["components"], "component")
     facts = [
         f"{kind} of {counted(len(sensors), 'sensor')} with {components}{rows}.",
+        *sampling_sentences(summary),
         *set_aside_sentences(summary["set_aside"]),
         *remarks,
     ]

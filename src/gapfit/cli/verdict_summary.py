@@ -16,16 +16,20 @@ _MOST_NAMED = 5
 class RowTally:
     """Counts over the verdicts of a PCA or PLS model."""
 
-    counts: dict[str, Counter[str]] = field(
-        default_factory=lambda: {
-            k: Counter() for k in ("status", "cause", "bad_sensors", "blind_spots")
-        }
-    )
+    counts: dict[str, Counter[str]]
 
-    def add(self, verdicts: "pl.DataFrame") -> None:
-        for name in self.counts.keys() & verdicts.columns:
-            for text, count in verdicts[name].drop_nulls().value_counts(name="n").sort(name).rows():
-                self.counts[name].update(dict.fromkeys(text.split(", "), count))
+    @classmethod
+    def of(cls, verdicts: "pl.DataFrame") -> "RowTally":
+        counts = {key: Counter[str]() for key in ("status", "cause", "bad_sensors", "blind_spots")}
+        for key, counter in counts.items():
+            for text, count in Counter(verdicts[key].drop_nulls()).items():
+                counter.update(dict.fromkeys(text.split(", "), count))
+        return cls(counts)
+
+    def __iadd__(self, other: "RowTally") -> "RowTally":
+        for key, counter in self.counts.items():
+            counter.update(other.counts[key])
+        return self
 
     def summary(self) -> dict[str, Any]:
         counts = {name: dict(counter.most_common()) for name, counter in self.counts.items()}
@@ -44,25 +48,32 @@ class RowTally:
 
 @dataclass
 class BatchTally:
-    """Counts over the verdicts of a batch model, whose batches the `column` names."""
+    """Counts over the verdicts of a batch model."""
 
-    column: str
-    status: Counter[str] = field(default_factory=Counter)
+    status: Counter[str]
     rows: Counter[str] = field(default_factory=Counter)
     suspects: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     first_steps: dict[str, float] = field(default_factory=dict)
 
-    def add(self, verdicts: "pl.DataFrame") -> None:
-        self.status.update(verdicts["status"])
-        if "step" not in verdicts:
-            return
-        ids = verdicts[self.column].cast(str) if self.column in verdicts else [""] * len(verdicts)
+    @classmethod
+    def of(cls, verdicts: "pl.DataFrame", column: str) -> "BatchTally":
+        tally = cls(Counter(verdicts["status"]))
+        ids = verdicts[column].cast(str) if column in verdicts else [""] * len(verdicts)
         for name, step, suspect in zip(ids, verdicts["step"], verdicts["suspect"], strict=True):
             if name is not None:
-                self.rows[name] += 1
+                tally.rows[name] += 1
             if suspect is not None:
-                self.suspects[name][suspect] += 1
-                self.first_steps.setdefault(name, round(step, 1))
+                tally.suspects[name][suspect] += 1
+                tally.first_steps.setdefault(name, round(step, 1))
+        return tally
+
+    def __iadd__(self, later: "BatchTally") -> "BatchTally":
+        self.status.update(later.status)
+        self.rows.update(later.rows)
+        for name, step in later.first_steps.items():
+            self.suspects[name].update(later.suspects[name])
+            self.first_steps.setdefault(name, step)
+        return self
 
     def summary(self) -> dict[str, Any]:
         batches: list[dict[str, Any]] = [
@@ -91,6 +102,9 @@ class BatchTally:
             ),
             *[f"Another {rest:,} of the {len(self.rows):,} batches alarm less often."] * (rest > 0),
         ]
+
+
+Tally = RowTally | BatchTally
 
 
 def _judged(status: Counter[str], tests: str, level: float) -> list[str]:

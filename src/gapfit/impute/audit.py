@@ -1,6 +1,5 @@
 """Trying a saved model on a new table's own observed cells."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +8,15 @@ import numpy as np
 import polars as pl
 from scipy.stats import binom
 
-from gapfit.errors import GapfitWarning
+from gapfit.errors import collected_warnings
 from gapfit.impute.doubt import relative_errors
 from gapfit.numerics.arrays import Floats, Mask
 from gapfit.numerics.bridges import hidden_like
 from gapfit.tables.frames import as_table
 from gapfit.tables.schema import Schema
 
-_MOST_ROWS, _CELLS_WANTED, _MOST_PASSES = 20_000, 400, 10
+AUDITED_ROWS = 20_000
+_CELLS_WANTED, _MOST_PASSES = 400, 10
 _SHARE = 0.05
 _LEVEL, _LEAST_COVERAGE, _BY_CHANCE = 0.9, 0.75, 1e-3
 
@@ -36,8 +36,8 @@ def audit(model: Any, table: pl.DataFrame, has_intervals: bool, ordered: bool) -
     A column has drifted if its intervals cover far too little, by more than chance.
     """
     schema: Schema = model.schema_
-    table, rng = table.tail(_MOST_ROWS), np.random.default_rng(0)
-    with warnings.catch_warnings(action="ignore", category=GapfitWarning):
+    rng = np.random.default_rng(0)
+    with collected_warnings():
         x = _encoded(schema, table)
         known = ~np.isnan(x) & ~((x < 0) & (schema.level_counts > 0))
         fills, hits = np.full((2, *x.shape), np.nan)
@@ -70,10 +70,7 @@ def _encoded(schema: Schema, frame: pl.DataFrame) -> Floats:
     return schema.encode(table, schema.locate(table, "The model"))
 
 
-def _without(table: pl.DataFrame, schema: Schema, hidden: Mask) -> pl.DataFrame:
-    places = schema.of_used(schema.locate(as_table(table), "The model"))
-    columns = table.get_columns()
-    for place, cells in zip(places, hidden.T, strict=True):
-        if place is not None and cells.any():
-            columns[place] = columns[place].clone().scatter(np.flatnonzero(cells), None)
-    return pl.DataFrame(columns)
+def _without(frame: pl.DataFrame, schema: Schema, hidden: Mask) -> pl.DataFrame:
+    table = as_table(frame)
+    pairs = zip(schema.of_used(schema.locate(table, "The model")), hidden.T, strict=True)
+    return pl.DataFrame(table.without({j: cells for j, cells in pairs if j is not None}))

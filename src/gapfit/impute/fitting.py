@@ -1,7 +1,7 @@
 """From a method's name to its fitted models."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from gapfit.impute.time_trials import Timed, TimeTrials
 from gapfit.impute.trees import fit_trees, refit_trees
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.dense import DenseGaussian
+from gapfit.tables.passes import Whole
 from gapfit.tables.schema import Schema
 
 METHODS = ("auto", "gaussian", "trees", "pls")
@@ -49,9 +50,9 @@ def check_method(method: Any) -> None:
         )
 
 
-def fit_in_rows(method: Any, x: Floats, schema: Schema, seed: int) -> Fitted:
-    rng = np.random.default_rng(seed)
-    gaussian = TableGaussian.fit(x, schema.level_counts, rng)
+def fit_in_rows(method: Any, whole: Whole, seed: int) -> Fitted:
+    x, schema, rng = whole.x, whole.schema, np.random.default_rng(seed)
+    gaussian = _refined(TableGaussian.fit(x, schema.level_counts, rng), whole)
     held_out, budget = HeldOut.of(gaussian, x, rng), _trees_in_rows(np.isnan(x).sum(axis=0))
     rows, _ = _fit_rows(method, gaussian, x, schema, held_out, budget, seed)
     truth = x[held_out.rows]
@@ -62,9 +63,10 @@ def fit_in_rows(method: Any, x: Floats, schema: Schema, seed: int) -> Fitted:
 
 
 def fit_in_time(
-    method: Any, x: Floats, schema: Schema, sequence: Sequence, must_win: bool, seed: int
+    method: Any, whole: Whole, sequence: Sequence, must_win: bool, seed: int
 ) -> Fitted | None:
     """None if the order of the rows `must_win` on hidden cells, and does not."""
+    x, schema = whole.x, whole.schema
     if len(x) < _FEWEST_ROWS_IN_ORDER:
         if must_win:
             return None
@@ -78,10 +80,15 @@ def fit_in_time(
     timed = trials.fit()
     if must_win and not _time_wins(timed, gaps):
         return None
+    gaussian = _refined(gaussian, whole)
     held_out, budget = HeldOut.of(gaussian, x, rng, sequence.order), _trees_in_time(timed, gaps)
     rows, refit = _fit_rows(method, gaussian, x, schema, held_out, budget, seed)
     timed = timed if rows is gaussian else trials.with_rows(refit).fit()
     return Fitted(rows, timed.model, timed.doubt)
+
+
+def _refined(gaussian: TableGaussian, whole: Whole) -> TableGaussian:
+    return replace(gaussian, model=whole.refined(gaussian.model, gaussian.layout.spread))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,10 @@
 """GapImputer: tables in, filled tables out."""
 
+from collections import abc
+from copy import copy
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -8,22 +12,29 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from gapfit.errors import GapfitError, check_level, listed, warn
+from gapfit.impute.borders import Surroundings, surroundings_of
 from gapfit.impute.clues import Scene
 from gapfit.impute.doubt import Doubt
 from gapfit.impute.draws import Census, Sampler
 from gapfit.impute.fitting import check_method, fit_in_rows, fit_in_time
-from gapfit.impute.sequence import Sequence
+from gapfit.impute.sequence import Log, Sequence
 from gapfit.latent.replaceability import Groups, Judge, measured_rsd, single_rsd
 from gapfit.numerics.arrays import Floats
 from gapfit.numerics.bounds import Bounds
+from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.domains import Domains
+from gapfit.numerics.guarded import GuardedFill
 from gapfit.numerics.threads import one_blas_thread
 from gapfit.tables.encoded import Encoded
-from gapfit.tables.estimator import TableEstimator, seed_from
+from gapfit.tables.estimator import TableEstimator, row_wise, seed_from, within_n_jobs
 from gapfit.tables.frames import Table, as_table, position_of
+from gapfit.tables.partitions import Partitions
+from gapfit.tables.passes import Sample, Whole
 from gapfit.tables.results import result_library, table_of_columns, table_of_records
 from gapfit.tables.schema import Schema
 from gapfit.tables.times import is_timestamps
+
+_STRETCHES = 20
 
 
 class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
@@ -51,6 +62,8 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         is ever filled. They are ordinary inputs when the order is not used.
     random_state : int or None, default=0
         Picks the cells that are hidden, and seeds the draws.
+    n_jobs : int, optional
+        The most threads to use. The default is every core that the environment allows.
 
     Attributes
     ----------
@@ -77,6 +90,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
 
     doubt_: Doubt | None
     census_: Census | None
+    _surroundings: Surroundings | None = None
 
     def __init__(
         self,
@@ -86,43 +100,56 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         group: str | int | None = None,
         *,
         random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.method = method
         self.ordered = ordered
         self.time = time
         self.group = group
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn how the columns of X, an array or a frame, go together. y is ignored."""
         check_method(self.method)
         if self.ordered not in (True, False, "auto"):
             raise GapfitError(f"ordered must be True, False or 'auto', not {self.ordered!r}.")
-        table, seed = as_table(X, least_rows=1), seed_from(self.random_state)
+        sample = Sample.of(X, stretches=_STRETCHES if self.ordered else None)
+        table, seed = as_table(sample.frame, least_rows=1), seed_from(self.random_state)
         roles = {self._named(table, role): f"the {role}" for role in ("time", "group")}
         fitted = None
         with one_blas_thread:
             if self.ordered:
-                schema, x = Schema.learn(table, reserved=roles)
-                sequence = Sequence.in_table(table, schema, [*range(len(table.names))])
-                fitted = fit_in_time(self.method, x, schema, sequence, self.ordered == "auto", seed)
+                whole = Whole(sample, *Schema.learn(table, reserved=roles))
+                places: list[int | None] = [*range(len(table.names))]
+                sequence = Log.of(Encoded(whole.schema, table, places, whole.x)).sequence()
+                if sample.rows is not None:
+                    sequence = sequence.in_stretches(sample.rows)
+                fitted = fit_in_time(self.method, whole, sequence, self.ordered == "auto", seed)
             if fitted is None:
-                schema, x = Schema.learn(table)
-                fitted = fit_in_rows(self.method, x, schema, seed)
+                whole = Whole(sample, *Schema.learn(table))
+                fitted = fit_in_rows(self.method, whole, seed)
+        schema, x = whole.schema, whole.with_extremes
         columns = zip(schema.used_names, x.T, strict=True)
         self.unfilled_ = np.array(
             [name in roles or is_timestamps(name, own) for name, own in columns]
         )
         self.model_, self.time_model_, self.doubt_ = fitted.rows, fitted.time, fitted.doubt
         self.domains_, self.census_ = Domains.of(x), Census.of(x)
+        if sample.rows is not None:
+            self.census_ = replace(
+                self.census_, rows=whole.extent.rows, observed=whole.extent.observed
+            )
         self.tails_ = Bounds.of_skewed(x, among=~(fitted.doubt.rsd < 0.1) & (fitted.time is None))
         self.reach_ = Bounds.reach_of(x, among=schema.level_counts == 0)
-        self.library_, self.schema_ = result_library(table), schema
+        self.sampling_, self.library_ = sample.sampling(), result_library(table)
+        self.schema_ = schema
         return self
 
     @property
@@ -140,16 +167,19 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         }
         return table_of_columns(columns, self.library_)
 
+    @row_wise
     def transform(self, X: Any) -> Any:
         """Exactly the fitted columns, in fitted order, with their gaps filled."""
-        encoded = self._encode(X, as_fitted=True)
+        encoded = self._encode(X, as_fitted=True, lightly=True)
         return self._patched(encoded, self._fills(encoded)[0])
 
+    @row_wise
     def fill(self, X: Any) -> Any:
         """X as it is laid out, extra columns included, with the fitted columns' gaps filled."""
-        encoded = self._encode(X)
+        encoded = self._encode(X, lightly=True)
         return self._patched(encoded, self._fills(encoded)[0])
 
+    @row_wise
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Lower and upper bounds on `fill`, each laid out like X.
 
@@ -164,6 +194,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         lower, upper = (np.where(np.isnan(encoded.x), side, encoded.x) for side in sides)
         return self._patched(encoded, lower), self._patched(encoded, upper)
 
+    @within_n_jobs
     def sample(self, X: Any, m: int = 20) -> list[Any]:
         """M copies of X, laid out as by `fill`, each with other plausible values in its gaps.
 
@@ -178,7 +209,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
             return [encoded.with_fills(x.copy()) for _ in range(m)]
         order, time, tame = np.arange(len(x)), {}, self.reach_.without_wild(x)
         if self.time_model_ is not None:
-            scene, sequence = self._scene(encoded)
+            scene, sequence = self._scene(Log.of(encoded))
             order, carried = sequence.order, self.time_model_.carried_levels(scene)
             time = {"persistence": self.time_model_.persistence, "settled": carried}
         parts = tame[order], means[order], sizes[order]
@@ -190,6 +221,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
                 tables.append(self._patched(encoded, table))
         return tables
 
+    @within_n_jobs
     def replaceability(self, X: Any, groups: Groups = None) -> Any:
         """How well each number column of X can be estimated when it is lost in every row.
 
@@ -197,9 +229,22 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         """
         encoded = self._encode(X)
         x, numbers = encoded.x, self.schema_.level_counts == 0
-        together = partial(measured_rsd, self._row_fills, x)
+        together = partial(measured_rsd, lambda rows: self._guarded_fill()(rows)[0], x)
         judge = Judge(single_rsd(together, numbers), together, self.model_.slopes, numbers)
         return table_of_records(judge.verdicts(self.schema_.used_names, groups), encoded.library)
+
+    def surroundings(self, parts: Partitions) -> abc.Sequence[Any]:
+        if not self.ordered_:
+            return super().surroundings(parts)
+        return surroundings_of(parts, lambda frame: Log.of(self._encode(frame), in_parts=True))
+
+    def amid(self, surroundings: Any) -> Self:
+        own = copy(self)
+        own._surroundings = surroundings
+        return own
+
+    def fractional_columns(self) -> list[str]:
+        return list(compress(self.schema_.used_names, ~self.domains_.whole))
 
     def _fills(
         self, encoded: Encoded, with_sizes: bool = False, rounded: bool = True
@@ -207,35 +252,40 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         """The filled array and, if asked for, the size of error to expect in each cell."""
         x, sizes = encoded.x, np.empty((0, 0))
         if self.time_model_ is None:
-            filled, wild = self.reach_.fill_without_wild(self.model_.fill, x)
+            filled = encoded.filled_by(self._guarded_fill(rounded))
             sizes = self.model_.sizes(self.reach_.without_wild(x)) if with_sizes else sizes
         else:
-            scene, sequence = self._scene(encoded)
-            filled, sizes = map(sequence.restored, self.time_model_.fill(scene))
-            wild = np.sum(np.isnan(scene.tame) & ~np.isnan(scene.x), axis=0)
-        self.domains_.within(self.tails_, rounded).confine(x, filled)
-        encoded.warn_of_wild(wild)
+            self.schema_.refuse_infinities(x)
+            log, own = Log.of(encoded, in_parts=self._surroundings is not None), slice(None)
+            if self._surroundings is not None:
+                log, own = self._surroundings.around(log)
+            scene, sequence = self._scene(log)
+            filled, sizes = (sequence.restored(a)[own] for a in self.time_model_.fill(scene))
+            self.domains_.within(self.tails_, rounded).confine(x, filled)
+            encoded.warn_of_wild(self.reach_.exceeded(x)[1].sum(axis=0))
         encoded.warn_of_unused_gaps()
-        if (left := np.isnan(x[:, self.unfilled_]).any(axis=0)).any():
+        if self.unfilled_.any() and (left := np.isnan(x[:, self.unfilled_]).any(axis=0)).any():
             names = np.array(self.schema_.used_names)[self.unfilled_][left]
             warn(f"Gaps are left in {listed(names)}, since times and groups are never invented.")
         return filled, sizes
 
-    def _row_fills(self, x: Floats) -> Floats:
-        filled, _ = self.reach_.fill_without_wild(self.model_.fill, x)
-        self.domains_.within(self.tails_, rounded=True).confine(x, filled)
-        return filled
+    def _guarded_fill(self, rounded: bool = True) -> GuardedFill:
+        rows, gaussian = self.model_, self.model_.gaussian
+        is_plain = rows is gaussian and gaussian.layout.is_plain
+        model = (
+            gaussian.model if is_plain and isinstance(gaussian.model, DenseGaussian) else rows.fill
+        )
+        return GuardedFill(model, self.reach_, self.domains_.within(self.tails_, rounded))
 
     def _patched(self, encoded: Encoded, filled: Floats) -> Any:
-        filled[:, self.unfilled_] = encoded.x[:, self.unfilled_]
+        if self.unfilled_.any():
+            filled[:, self.unfilled_] = encoded.x[:, self.unfilled_]
         return encoded.with_fills(filled)
 
-    def _scene(self, encoded: Encoded) -> tuple[Scene, Sequence]:
+    def _scene(self, log: Log) -> tuple[Scene, Sequence]:
         assert self.time_model_ is not None
-        sequence = Sequence.in_table(
-            encoded.table, self.schema_, encoded.positions, self.time_model_.step
-        )
-        x = encoded.x[sequence.order]
+        sequence = log.sequence(self.time_model_.step)
+        x = np.asarray(log.x[sequence.order], np.float64)
         return Scene(x, self.reach_.without_wild(x), sequence.timeline, self.model_), sequence
 
     def _named(self, table: Table, role: str) -> str | None:

@@ -1,15 +1,16 @@
 """A table's rows in the order of time, unit by unit."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from hashlib import blake2b
 
 import numpy as np
 
 from gapfit.errors import GapfitError, counted, warn
-from gapfit.numerics.arrays import Floats, Indices
-from gapfit.numerics.bridges import Timeline
-from gapfit.tables.cells import Cells, gaps_of, labels_of
-from gapfit.tables.frames import Table
-from gapfit.tables.schema import Schema
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.bridges import Timeline, rows_near_ends
+from gapfit.tables.cells import Cells, gaps_of, labels_of, spelling
+from gapfit.tables.encoded import Encoded
 from gapfit.tables.times import moments
 
 
@@ -21,33 +22,39 @@ class Sequence:
     timeline: Timeline
     step: float
 
-    @classmethod
-    def of(
-        cls, count: int, time: Floats | None, group: Cells | None, step: float | None = None
-    ) -> "Sequence":
-        """Without times, a unit's rows are one step apart. The default step is the usual one."""
-        units = np.zeros(count, np.intp) if group is None else labels_of(group).codes
-        times = np.zeros(count) if time is None else time
-        if np.isinf(times).any():
-            raise GapfitError("The time column holds an infinity: correct it, or make it a gap.")
-        if (alone := np.isnan(times) | (units < 0)).any():
-            rows = counted(int(alone.sum()), "row")
-            warn(f"With no time or no group, {rows} can take nothing from neighbours.")
-        units, times = np.where(alone, -1 - np.arange(count), units), np.nan_to_num(times)
-        order = np.lexsort((times, units))
-        units, times = units[order], np.arange(1.0 * count) if time is None else times[order]
-        if step is None:
-            steps = np.diff(times)[(np.diff(units) == 0) & (np.diff(times) > 0)]
-            step = float(np.median(steps)) if len(steps) else 1.0
-        return cls(order, Timeline(times / step, units), step)
+    def in_stretches(self, rows: Indices) -> "Sequence":
+        """For a sample with these `rows` of its table: a run ends wherever some were skipped."""
+        stretches, runs = np.cumsum(np.diff(rows, prepend=0) > 1)[self.order], self.timeline.runs
+        breaks = (np.diff(stretches, prepend=0) != 0) | (np.diff(runs, prepend=0) != 0)
+        return replace(self, timeline=Timeline(self.timeline.times, np.cumsum(breaks)))
+
+    def restored(self, rows: Floats) -> Floats:
+        """Rows in time order, put back in the table's."""
+        restored = np.empty_like(rows)
+        restored[self.order] = rows
+        return restored
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Encoded rows with their `units` and `times`, either of which may be NaN.
+
+    If it `is_counted`, there is no time column, and the times count each unit's rows.
+    """
+
+    x: Floats
+    units: Floats
+    times: Floats
+    is_counted: bool
 
     @classmethod
-    def in_table(
-        cls, table: Table, schema: Schema, positions: list[int | None], step: float | None = None
-    ) -> "Sequence":
-        """By the columns that the schema has set aside as the time and the group."""
-        places = {}
-        for column, position in zip(schema.columns, positions, strict=True):
+    def of(cls, encoded: Encoded, in_parts: bool = False) -> "Log":
+        """By the columns that are set aside as the time and the group.
+
+        `in_parts` gives a unit the same number in any part of a table.
+        """
+        table, places = encoded.table, {}
+        for column, position in encoded.placed_columns():
             if column.set_aside in ("the time", "the group"):
                 if position is None or (len(table) and gaps_of(table.cells(position)).all()):
                     raise GapfitError(
@@ -55,12 +62,92 @@ class Sequence:
                         f"{column.name!r} is absent or empty."
                     )
                 places[column.set_aside] = position
-        time = moments(table, places["the time"]) if "the time" in places else None
-        group = table.cells(places["the group"]) if "the group" in places else None
-        return cls.of(len(table), time, group, step)
+        group = table.cells(places["the group"]) if "the group" in places else np.zeros(len(table))
+        units = _numbered(group, in_parts)
+        times = moments(table, places["the time"]) if "the time" in places else _counts(units)
+        if np.isinf(times).any():
+            raise GapfitError("The time column holds an infinity: correct it, or make it a gap.")
+        if count := int(np.isnan(times + units).sum()):
+            rows = counted(count, "row")
+            warn(f"With no time or no group, {rows} can take nothing from neighbours.")
+        return cls(encoded.x, units, times, "the time" not in places)
 
-    def restored(self, rows: Floats) -> Floats:
-        """Rows in time order, put back in the table's."""
-        restored = np.empty_like(rows)
-        restored[self.order] = rows
-        return restored
+    @classmethod
+    def joined(cls, logs: list["Log"]) -> "Log":
+        x, units, times = map(
+            np.concatenate, zip(*((g.x, g.units, g.times) for g in logs), strict=True)
+        )
+        return cls(x, units, times, logs[0].is_counted)
+
+    def take(self, rows: Indices | Mask | slice) -> "Log":
+        return Log(self.x[rows], self.units[rows], self.times[rows], self.is_counted)
+
+    def sequence(self, step: float | None = None) -> Sequence:
+        """The default step is the usual one."""
+        alone, codes = (
+            np.isnan(self.times + self.units),
+            np.unique(self.units, return_inverse=True)[1],
+        )
+        units, times = np.where(alone, -1 - np.arange(len(alone)), codes), np.nan_to_num(self.times)
+        order = np.lexsort((times, units))
+        units, times = units[order], times[order]
+        if step is None:
+            steps = np.diff(times)[(np.diff(units) == 0) & (np.diff(times) > 0)]
+            step = float(np.median(steps)) if len(steps) else 1.0
+        return Sequence(order, Timeline(times / step, units), step)
+
+    def placed(self) -> "Log":
+        """The rows that have both a unit and a time."""
+        return self.take(~np.isnan(self.times + self.units))
+
+    @property
+    def unit_set(self) -> list[float]:
+        return list(np.unique(self.units).tolist())
+
+    def of_units(self, units: Iterable[float]) -> "Log":
+        return self.take(np.isin(self.units, list(units)))
+
+    def ends(self) -> "Log":
+        """The rows that fills before or after these could depend on."""
+        sequence = self.sequence(1.0)
+        near = rows_near_ends(sequence.timeline, np.isnan(self.x)[sequence.order])
+        return self.take(np.sort(sequence.order[near]))
+
+    def following(self, earlier: "Log") -> "Log":
+        """With each unit's count going on from where the `earlier` rows left it."""
+        if not (self.is_counted and len(earlier.x)):
+            return self
+        units, (_, last) = earlier._spans()
+        places = np.searchsorted(units, self.units).clip(max=len(units) - 1)
+        return replace(self, times=self.times + (last[places] + 1) * (units[places] == self.units))
+
+    def is_apart_from(self, other: "Log") -> bool:
+        """Whether each unit's rows all come before the other's, or all after."""
+        (units, own), (other_units, theirs) = self._spans(), other._spans()
+        _, here, there = np.intersect1d(units, other_units, return_indices=True)
+        return bool(np.all((own[1, here] <= theirs[0, there]) | (own[0, here] > theirs[1, there])))
+
+    def _spans(self) -> tuple[Floats, Floats]:
+        """The units in order, and their first and last times."""
+        units, codes = np.unique(self.units, return_inverse=True)
+        spans = np.full((2, len(units)), [[np.inf], [-np.inf]])
+        np.minimum.at(spans[0], codes, self.times)
+        np.maximum.at(spans[1], codes, self.times)
+        return units, spans
+
+
+def _numbered(group: Cells, by_name: bool) -> Floats:
+    labels = labels_of(group)
+    if not by_name:
+        return labels.mapped(range(len(labels.values)))
+    digests = (blake2b(spelling(value).encode(), digest_size=7).digest() for value in labels.values)
+    return labels.mapped(
+        int.from_bytes(digest) >> 3 for digest in digests
+    )  # A float holds 53 bits.
+
+
+def _counts(units: Floats) -> Floats:
+    """Each row's place among its unit's."""
+    order, counts = np.argsort(units, kind="stable"), np.empty(len(units))
+    counts[order] = np.arange(len(units)) - np.searchsorted(units[order], units[order])
+    return counts

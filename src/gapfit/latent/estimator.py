@@ -18,12 +18,13 @@ from gapfit.latent.monitoring import Monitor, check_alarm_level
 from gapfit.latent.replaceability import Groups, Judge, measured_rsd, relative_error
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.bounds import spikes
+from gapfit.numerics.extent import Extent
 from gapfit.numerics.moments import Fold, Moments
 from gapfit.numerics.plane import Plane
 from gapfit.numerics.scaling import Scaling
 from gapfit.tables.columns import reasons
 from gapfit.tables.encoded import Encoded
-from gapfit.tables.estimator import TableEstimator
+from gapfit.tables.estimator import TableEstimator, row_wise, within_n_jobs
 from gapfit.tables.frames import as_table
 from gapfit.tables.results import result_library, table_of_records
 from gapfit.tables.schema import Schema
@@ -63,9 +64,10 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     def _n_features_out(self) -> int:
         return self.n_components_
 
+    @row_wise
     def transform(self, X: Any) -> Floats:
         """The scores of rows with any gaps, from every reading that they have."""
-        return self._scores(self._encode(X))
+        return self._scores(self._encode_narrowly(X))
 
     def inverse_transform(self, X: Any) -> Floats:
         """The readings, in their own units, that lie on the model's plane at these scores."""
@@ -75,16 +77,18 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             raise GapfitError(f"Give {self.n_components_} scores a row, not {scores.shape[1]}.")
         return self.model_.plane.rebuild(scores)
 
+    @row_wise
     def fill(self, X: Any) -> Any:
         """X as it is laid out, with its lost readings estimated.
 
         A warning names any that projection cannot recover, which stay missing, and any readings so
         far outside normal operation that the conditional method did not use them.
         """
-        encoded = self._encode(X)
+        encoded = self._encode(X, lightly=True)
         encoded.warn_of_unused_gaps()
         return encoded.with_fills(self._fills(encoded, encoded.x))
 
+    @row_wise
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Lower and upper bounds on `fill`, each laid out like X. A reading is its own bounds.
 
@@ -95,6 +99,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         reach = ndtri((1 + level) / 2) * np.sqrt(self.model_.variances(encoded.x) * ratio)
         return encoded.with_fills(filled - reach), encoded.with_fills(filled + reach)
 
+    @row_wise
     def monitor(self, X: Any, level: float = 0.99) -> Any:
         """Judge each row against limits for its own pattern of gaps.
 
@@ -109,10 +114,11 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             ``suspect`` is the worst. ``blind_spots`` lists the lost sensors that the others cannot
             stand in for.
         """
-        encoded = self._encode(X)
+        encoded = self._encode_narrowly(X)
         verdicts = self._monitor(level).judge(encoded.x)
         return encoded.row_results(verdicts.columns(self.schema_.used_names))
 
+    @row_wise
     def repair(self, X: Any, level: float = 0.99) -> Any:
         """`monitor`'s table, and a column ``<sensor>_estimate`` for each sensor.
 
@@ -126,6 +132,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         beside = {f"{name}_estimate": own for name, own in zip(names, estimates.T, strict=True)}
         return encoded.row_results(verdicts.columns(names) | beside)
 
+    @row_wise
     def contributions(self, X: Any, to: Literal["sensor_test", "spe", "t2"] = "sensor_test") -> Any:
         """Each sensor's part in a statistic of `monitor`: a frame for a frame, else an array.
 
@@ -145,6 +152,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             raise GapfitError(f"There is no statistic {to!r}: choose 'sensor_test', 'spe' or 't2'.")
         return encoded.sensor_results(parts)
 
+    @within_n_jobs
     def replaceability(self, X: Any = None, groups: Groups = None) -> Any:
         """How well each sensor can be estimated when it is lost.
 
@@ -174,10 +182,21 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             x, library = encoded.x, encoded.library
             if len(x) < 2:
                 raise GapfitError("Replaceability is measured on several rows: give more.")
-            together = partial(measured_rsd, lambda rows: model.estimate(rows)[0], x)
+            together = partial(
+                measured_rsd, lambda rows: model.guarded_fill(gives_up=False)(rows)[0], x
+            )
             alone = relative_error(model.errors_if_lost(x), x)
         judge = Judge(alone, together, model.slopes, np.ones(len(alone), dtype=bool))
         return table_of_records(judge.verdicts(self.schema_.used_names, groups), library)
+
+    def fractional_columns(self) -> list[str]:
+        return self.schema_.used_names
+
+    def _encode_narrowly(self, X: Any) -> Encoded:
+        """For work that widens the rows a block at a time."""
+        encoded = self._encode(X, lightly=True)
+        self.schema_.refuse_infinities(encoded.x)
+        return encoded
 
     def _expected_rsd(self, normal: Normal, lost: Indices) -> Floats:
         # A row with the whole group lost, then one for each member alone.
@@ -191,10 +210,8 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         return self.model_.scores(encoded.x)
 
     def _fills(self, encoded: Encoded, x: Floats) -> Floats:
-        filled, wild = self.model_.estimate(x)
-        encoded.warn_of_wild(wild)
-        if (failed := self.model_.unrecoverable(x)).any():
-            filled[failed] = np.nan
+        filled = encoded.filled_by(self.model_.guarded_fill(), x)
+        if self.model_.projects and (failed := np.isnan(filled)).any():
             warn(
                 f"Projection cannot recover {self.schema_.commonest(failed.sum(axis=0))} from the "
                 f"other readings in {counted(int(failed.any(axis=1).sum()), 'row')}: the gaps stay."
@@ -220,11 +237,11 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             )
         return schema, x, result_library(table)
 
-    def _scales(self, x: Floats) -> Floats:
+    def _scales(self, extent: Extent) -> Floats:
         """Standard deviations as other programs take them, with n − 1, or else ones."""
-        counts = (~np.isnan(x)).sum(axis=0)
-        deviations = Scaling.of(x).scale * np.sqrt(counts / np.maximum(counts - 1, 1))
-        return deviations if self.scale else np.ones(x.shape[1])
+        counts = extent.observed
+        deviations = extent.scaling.scale * np.sqrt(counts / np.maximum(counts - 1, 1))
+        return deviations if self.scale else np.ones(len(counts))
 
     def _choose_components(
         self, folds: list[Fold], p: int, errors: Callable[[Fold, int], Floats]

@@ -9,13 +9,16 @@ from gapfit.errors import GapfitError
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
+from gapfit.numerics.domains import Domains
 from gapfit.numerics.gaussian import Gaussian
+from gapfit.numerics.guarded import GuardedFill
 from gapfit.numerics.limits import consistent
 from gapfit.numerics.lowrank import LowRankGaussian
 from gapfit.numerics.moments import Moments
 from gapfit.numerics.patterns import by_pattern
 from gapfit.numerics.plane import Plane
 from gapfit.numerics.propagation import Propagation, propagation
+from gapfit.numerics.threads import one_blas_thread, over_rows
 
 _WORST_RSD = 0.97  # Beyond this, an estimate explains under 6% of its column's variance.
 _DOUBTFUL_GAIN, _MOST_GAIN = 9.0, 100.0
@@ -72,13 +75,25 @@ class LatentModel:
 
     def scores(self, x: Floats) -> Floats:
         """The conditional scores, from every reading, wild or not."""
-        return self.plane.scores(self.known.gaussian.fill(x))
 
-    def estimate(self, x: Floats) -> tuple[Floats, Indices]:
-        """Fill every gap, however badly, and count each column's wild readings that went unused."""
+        def of_block(rows: slice) -> Floats:
+            return self.plane.scores(self.known.gaussian.fill(np.asarray(x[rows], np.float64)))
+
+        with one_blas_thread:
+            return np.concatenate(over_rows(of_block, x.shape))
+
+    def guarded_fill(self, gives_up: bool = True) -> GuardedFill:
+        """Unless it `gives_up` on what projection cannot recover, it fills every gap somehow."""
+        p = len(self.plane.loadings)
         if self.projects:
-            return self.plane.fill(x), np.zeros(x.shape[1], np.intp)
-        return self.known.reach.fill_without_wild(self.known.gaussian.fill, x)
+            fill = self._project_soundly if gives_up else self.plane.fill
+            return GuardedFill(fill, Bounds.endless(p), Domains.endless(p))
+        gaussian = self.known.gaussian
+        model = gaussian if isinstance(gaussian, DenseGaussian) else gaussian.fill
+        return GuardedFill(model, self.known.reach, Domains.endless(p))
+
+    def _project_soundly(self, x: Floats) -> Floats:
+        return np.where(self.unrecoverable(x), np.nan, self.plane.fill(x))
 
     def variances(self, x: Floats) -> Floats:
         """The variance of each fill's error, as the model expects it. It is zero elsewhere."""

@@ -1,6 +1,6 @@
 """Verdicts on rows: whether the process is normal and, if not, whether a sensor is to blame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,7 @@ from gapfit.errors import GapfitError
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel
 from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.threads import one_blas_thread, over_rows
 
 BLIND_RSD = 0.5
 """A lost sensor leaves a blind spot if the others cannot estimate it better than this."""
@@ -57,6 +58,15 @@ class Monitor:
     level: float
 
     def judge(self, x: Floats) -> Verdicts:
+        """Block by block, so that the many arrays on the way stay small."""
+        with one_blas_thread:
+            blocks = over_rows(
+                lambda rows: self._judge(np.ascontiguousarray(x[rows], np.float64)), x.shape
+            )
+        parts = ([getattr(block, field.name) for block in blocks] for field in fields(Verdicts))
+        return Verdicts(*map(np.concatenate, parts))
+
+    def _judge(self, x: Floats) -> Verdicts:
         gaps = np.isnan(x)
         values, limits = self._statistics(x, self.level)
         tests, test_limits, variances = self._sensor_tests(x)

@@ -23,7 +23,7 @@ from gapfit.numerics.parafac import (
 )
 from gapfit.numerics.threads import one_blas_thread
 from gapfit.numerics.trilinear import Refit, Trilinear, restrain, widened
-from gapfit.tables.estimator import seed_from
+from gapfit.tables.estimator import seed_from, within_n_jobs
 
 _OPPOSED, _PROPORTIONAL = -0.85, 0.9995
 _EMPTY, _OVERGROWN, _UNSEEN, _DEPENDENT = 1e-6, 2.0, 0.1, 1e-6
@@ -48,6 +48,8 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     tol : float, default=1e-8
         A start ends when a step cuts the squared error by less than this fraction.
     random_state : int or None, default=0
+    n_jobs : int, optional
+        The most threads to use. The default is every core that the environment allows.
 
     Attributes
     ----------
@@ -90,6 +92,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         max_iter: int = 2000,
         tol: float = 1e-8,
         random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.nonnegative = nonnegative
@@ -97,6 +100,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -112,6 +116,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _n_features_out(self) -> int:
         return self.n_components_
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to an array of shape (samples, J, K). y is ignored.
 
@@ -173,6 +178,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Fit, and give the samples' scores."""
         return self.fit(X).factors_[0].copy()
 
+    @within_n_jobs
     def transform(self, X: Any) -> Floats:
         """The scores of samples with any gaps: a row for each, even for a single landscape.
 
@@ -190,6 +196,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         return self.model_.rebuild(scores.astype(np.float64))
 
+    @within_n_jobs
     def fill(self, X: Any) -> Floats:
         """A copy of X, a stack of samples or a single landscape, with its gaps estimated.
 
@@ -199,6 +206,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._warn_of_unfilled(given)
         return self._with_fills(given, self.model_.rebuild(refit.scores))
 
+    @within_n_jobs
     def interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper bounds on `fill`, each shaped like X. An observed cell is its own bounds.
 

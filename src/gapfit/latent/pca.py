@@ -16,7 +16,8 @@ from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import one_blas_thread
 from gapfit.tables.columns import Column
 from gapfit.tables.encoded import Encoded
-from gapfit.tables.estimator import seed_from
+from gapfit.tables.estimator import seed_from, within_n_jobs
+from gapfit.tables.passes import Sample, Whole
 from gapfit.tables.schema import Schema
 
 _METHODS = ("conditional", "projection")
@@ -36,6 +37,8 @@ class PCA(LatentEstimator):
         How gaps are estimated: by their conditional mean, or by Wise and Ricker's projection to the
         model's plane.
     random_state : int or None, default=0
+    n_jobs : int, optional
+        The most threads to use. The default is every core that the environment allows.
 
     Attributes
     ----------
@@ -63,11 +66,13 @@ class PCA(LatentEstimator):
         method: str = "conditional",
         *,
         random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.method = method
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @classmethod
     def from_loadings(
@@ -111,12 +116,15 @@ class PCA(LatentEstimator):
         pca.library_ = "polars"
         return pca
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to normal operation, gaps and all. Rows should be in time order. y is ignored."""
         if self.method not in _METHODS:
             raise GapfitError(f"There is no method {self.method!r}: choose {listed(_METHODS)}.")
-        schema, x, library = self._read_training(X)
-        scales = self._scales(x)
+        sample = Sample.of(X)
+        schema, x, library = self._read_training(sample.frame)
+        whole = Whole(sample, schema, x)
+        scales = self._scales(whole.extent)
 
         def plane_of(moments: Moments, count: int) -> Plane:
             scaling = Scaling(moments.mean, scales)
@@ -124,28 +132,30 @@ class PCA(LatentEstimator):
             return Plane(scaling, axes, axes)
 
         with one_blas_thread:
-            moments, folds = self._study(x)
+            moments, folds = self._study(whole)
             count = self._choose_components(
                 folds, x.shape[1] - 1, lambda f, most: _errors(f, plane_of(f.moments, most))
             )
             planes = [(fold, plane_of(fold.moments, count)) for fold in folds]
             projects = self.method == "projection"
             self._learn_normal(moments, plane_of(moments, count), planes, projects)
-        self.schema_, self.library_ = schema, library
+        self.sampling_, self.schema_, self.library_ = sample.sampling(), schema, library
         self._warn_if_unsteady()
         return self
 
+    @within_n_jobs
     def calibrate(self, X: Any) -> Self:
         """Learn intervals and limits from normal operation. The loadings, mean and scale stay."""
-        encoded = self._encode(X)
-        x, plane = encoded.x, self.model_.plane
+        sample = Sample.of(X)
+        encoded = self._encode(sample.frame)
+        x, plane, whole = encoded.x, self.model_.plane, Whole(sample, self.schema_, encoded.x)
         check_training_rows(x, self.schema_)
         if (empty := np.asarray(np.isnan(x).all(axis=0))).any():
             raise GapfitError(f"Calibrating needs readings of {self.schema_.commonest(empty)} too.")
         with one_blas_thread:
-            moments, folds = self._study(x)
+            moments, folds = self._study(whole)
             self._learn_normal(moments, plane, [(f, plane) for f in folds], self.model_.projects)
-        self.library_ = encoded.library
+        self.sampling_, self.library_ = sample.sampling(), encoded.library
         spread = moments.spread.scaling.scale
         if (offsets := (np.abs(moments.mean - self.mean_) > 3 * spread) & (spread > 0)).any():
             warn(
@@ -169,11 +179,10 @@ class PCA(LatentEstimator):
             raise AttributeError("Loadings alone do not give the variances: call calibrate.")
         return self.model_.normal
 
-    def _study(self, x: Floats) -> tuple[Moments, list[Fold]]:
-        gaussian = fit_gaussian(
-            x, np.random.default_rng(seed_from(self.random_state)), ordered=True
-        )
-        return Moments.of(x, gaussian), contiguous_folds(x, gaussian)
+    def _study(self, whole: Whole) -> tuple[Moments, list[Fold]]:
+        rng = np.random.default_rng(seed_from(self.random_state))
+        gaussian = whole.refined(fit_gaussian(whole.x, rng, ordered=True))
+        return whole.moments(gaussian), contiguous_folds(whole.x, gaussian)
 
     def _scores(self, encoded: Encoded) -> Floats:
         if not self.model_.projects:
@@ -181,7 +190,7 @@ class PCA(LatentEstimator):
         scores, pivots = self.model_.plane.project(encoded.x)
         if len(rows := np.flatnonzero(pivots < _ILL_CONDITIONED)):
             scores[pivots < _SINGULAR] = np.nan
-            x = encoded.x[rows]
+            x = np.asarray(encoded.x[rows], np.float64)
             failed = self.model_.unrecoverable(x)
             to_blame = failed if failed.any() else np.isnan(x)
             warn(

@@ -11,6 +11,7 @@ from gapfit.errors import GapfitError, listed
 from gapfit.latent.estimator import LatentEstimator
 from gapfit.latent.replaceability import relative_error
 from gapfit.numerics.arrays import Floats
+from gapfit.numerics.extent import Extent
 from gapfit.numerics.gaussian import fit_gaussian
 from gapfit.numerics.moments import Fold, Moments, contiguous_folds
 from gapfit.numerics.plane import Plane, partial_least_squares
@@ -18,8 +19,9 @@ from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import one_blas_thread
 from gapfit.tables.cells import Labels
 from gapfit.tables.columns import Column
-from gapfit.tables.estimator import seed_from
+from gapfit.tables.estimator import row_wise, seed_from, within_n_jobs
 from gapfit.tables.frames import FrameTable, as_table, plain_array
+from gapfit.tables.passes import Sample
 from gapfit.tables.schema import Schema
 
 
@@ -47,6 +49,8 @@ class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[mi
     scale : bool, default=True
         Whether to divide each column and target by its standard deviation, as well as centring it.
     random_state : int or None, default=0
+    n_jobs : int, optional
+        The most threads to use. The default is every core that the environment allows.
 
     Attributes
     ----------
@@ -66,18 +70,26 @@ class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[mi
     """
 
     def __init__(
-        self, n_components: int | None = None, scale: bool = True, *, random_state: Any = 0
+        self,
+        n_components: int | None = None,
+        scale: bool = True,
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to normal operation. Both X and y may have gaps. Rows should be in time order."""
-        schema, x, library = self._read_training(X)
-        names, flat, targets = _read_targets(y, len(x))
+        sample = Sample.of(X, large=True)
+        schema, x, library = self._read_training(sample.frame)
+        names, flat, targets = _read_targets(sample.beside(y), len(x))
         both, sensors, rest = np.hstack([x, targets]), slice(x.shape[1]), slice(x.shape[1], None)
-        scales = self._scales(both)
+        scales = self._scales(Extent.of(both))
 
         def regress(moments: Moments, count: int) -> tuple[Plane, Scaling, Floats]:
             scaling = Scaling(moments.mean, scales)
@@ -108,13 +120,14 @@ class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[mi
             self._learn_normal(moments.marginal(sensors), plane, planes, projects=False)
         errors = np.vstack([misses(fold, count)[:, :, -1] for fold in folds]) * scaling.scale
         self.response_ = Response(names, flat, scaling, y_loadings, relative_error(errors, targets))
-        self.schema_, self.library_ = schema, library
+        self.sampling_, self.schema_, self.library_ = sample.sampling(), schema, library
         self._warn_if_unsteady()
         return self
 
+    @row_wise
     def predict(self, X: Any) -> Floats:
         """The targets of rows with any gaps, from every reading that they have."""
-        scores, response = self._scores(self._encode(X)), self.response_
+        scores, response = self._scores(self._encode_narrowly(X)), self.response_
         predicted = response.scaling.mean + scores @ response.loadings.T * response.scaling.scale
         return predicted[:, 0] if response.flat else predicted
 

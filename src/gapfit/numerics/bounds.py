@@ -1,6 +1,5 @@
-"""Values beyond their column's bounds, and fills that such values cannot poison."""
+"""Values beyond their column's bounds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +29,10 @@ class Bounds:
         deviations = reach_beyond(furthest * scaling.per_scale)
         reach = np.where(among & (scaling.scale > 0), deviations * scaling.scale, np.inf)
         return cls(scaling.mean - reach, scaling.mean + reach)
+
+    @classmethod
+    def endless(cls, columns: int) -> "Bounds":
+        return cls(np.full(columns, -np.inf), np.full(columns, np.inf))
 
     @classmethod
     def range_of(cls, x: Floats) -> "Bounds":
@@ -69,20 +72,6 @@ class Bounds:
     def without_wild(self, x: Floats) -> Floats:
         """A copy of x with gaps for the values out of bounds."""
         return np.where((x < self.lower) | (x > self.upper), np.nan, x)
-
-    def fill_without_wild(
-        self, fill: Callable[[Floats], Floats], x: Floats
-    ) -> tuple[Floats, Indices]:
-        """Fill as if the values out of bounds were gaps too, but keep them in the result.
-
-        Also count, for each column, the values that were so passed over in rows with gaps.
-        """
-        filled, (rows, cells) = fill(x), self.exceeded(x)
-        has_gaps = np.isnan(x[rows]).any(axis=1)
-        rows, cells = rows[has_gaps], cells[has_gaps]
-        if len(rows):
-            filled[rows] = np.where(cells, x[rows], fill(self.without_wild(x[rows])))
-        return filled, cells.sum(axis=0)
 
 
 def reach_beyond(largest: Floats) -> Floats:

@@ -84,6 +84,23 @@ class Spans:
         return np.where(self.before_count + self.after_count > 0, values, np.nan)
 
 
+def rows_near_ends(timeline: Timeline, gaps: Mask) -> Mask:
+    """The rows that bridges from beyond a run's ends rest on, and those that bridge their gaps."""
+    steps = np.diff(timeline.runs) != 0
+    near = np.ones(len(gaps), dtype=bool)
+    near[1:-1] = steps[:-1] | steps[1:]
+    targets = np.repeat(near[:, None], gaps.shape[1], axis=1)
+    for _ in range(2):
+        for is_gap, is_target in zip(gaps.T, targets.T, strict=True):
+            spans = Spans.of(timeline, ~is_gap, np.flatnonzero(is_target))
+            size, window = len(spans.known) + 1, max(_WINDOWS)
+            opened = np.bincount(spans.after - np.minimum(spans.before_count, window), None, size)
+            closed = np.bincount(spans.after + np.minimum(spans.after_count, window), None, size)
+            near[spans.known[np.cumsum(opened - closed)[:-1] > 0]] = True
+        targets = gaps & near[:, None]
+    return near
+
+
 def hidden_like(gaps: Mask, share: float, rng: np.random.Generator) -> Mask:
     """Stretches of observed cells to hide. Half of them lie in gaps as long as the real ones."""
     real = np.concatenate([np.zeros(0, np.intp), *map(gap_lengths, gaps.T)])

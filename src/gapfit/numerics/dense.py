@@ -1,6 +1,7 @@
 """A Gaussian with a full covariance matrix, and EM to fit it to rows with gaps."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.threads import over_rows
 
 _MOST_STEPS = 300
+_NO_TOTAL = np.empty((0, 0))
 _FASTEST_RATE = 0.01  # A quick direction must not hide a slow one for long.
 
 
@@ -34,9 +36,14 @@ class DenseGaussian:
         >>> DenseGaussian(unit, np.array([[1, 0.5], [0.5, 1]])).fill(np.array([[2, np.nan]]))
         array([[2., 1.]])
         """
-        out, no_total = np.empty(x.shape), np.empty((0, 0))
-        over_rows(lambda rows: self._fill_into(x[rows], out[rows], no_total), x.shape)
-        return out
+        return self._fill(x, self._unguarded)[0]
+
+    def fill_within(self, x: Floats, limits: Floats) -> tuple[Floats, Indices, float]:
+        """`fill` without wild readings, each column's count of those, and the largest one's size.
+
+        The rows of `limits` are the bounds of readings, those of fills, and whether to round.
+        """
+        return self._fill(x, self._columns(limits))
 
     def fill_covariance(self, x: Floats, columns: Indices) -> Floats:
         """For each row, the covariance of the fill's error in these columns: zero if observed."""
@@ -97,15 +104,37 @@ class DenseGaussian:
 
         def sums(rows: slice) -> tuple[Floats, Floats]:
             filled, uncertainty = np.empty(z[rows].shape), np.zeros((p, p))
-            self._fill_into(z[rows], filled, uncertainty)
+            self._fill_into(z[rows], self._unguarded, filled, uncertainty)
             return np.ones(len(filled)) @ filled, filled.T @ filled + uncertainty
 
         firsts, seconds = zip(*over_rows(sums, z.shape), strict=True)
         return np.sum(firsts, axis=0), np.sum(seconds, axis=0)
 
-    def _fill_into(self, x: Floats, out: Floats, total: Floats) -> None:
-        mean, scale, per_scale, r = self._operands(x)
-        kernels.fill_rows(kernels.operand(x), mean, scale, per_scale, r, out, total)
+    def _fill(self, x: Floats, columns: Floats) -> tuple[Floats, Indices, float]:
+        out = np.empty(x.shape, np.float32 if x.dtype == np.float32 else np.float64)
+        found = over_rows(lambda rows: self._fill_into(x[rows], columns, out[rows]), x.shape)
+        wild, largest = zip(*found, strict=True)
+        return out, np.add.reduce(wild), max(largest)
+
+    def _columns(self, limits: Floats) -> Floats:
+        return np.vstack([self.scaling.mean, self.scaling.scale, self.scaling.per_scale, limits])
+
+    def _fill_into(
+        self, x: Floats, columns: Floats, out: Floats, total: Floats = _NO_TOTAL
+    ) -> tuple[Indices, float]:
+        p, wild = len(self.covariance), np.zeros(x.shape[1], np.intp)
+        x, columns = kernels.operand(x, p, dtype=out.dtype), kernels.operand(columns, 8, p)
+        return wild, kernels.fill_rows(x, columns, *self._matrices, out, wild, total)
+
+    @cached_property
+    def _matrices(self) -> tuple[Floats, Floats]:
+        p = len(self.covariance)
+        return kernels.operand(self.precision, p, p), kernels.operand(self.covariance, p, p)
+
+    @cached_property
+    def _unguarded(self) -> Floats:
+        limits = np.array([-np.inf, np.inf, -np.inf, np.inf, 0])
+        return self._columns(np.outer(limits, np.ones(len(self.covariance))))
 
     def _operands(self, x: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The mean, scale, 1 / scale and R for a kernel, checked against the width of x."""
@@ -121,20 +150,34 @@ def fit_dense(
     """EM for the mean and covariance of standardised rows.
 
     The covariance is shrunk as if `prior_rows` rows of uncorrelated columns had been seen as well.
-    EM stops when the next step, going by the last two, would be `tolerance` times the estimate's
+    """
+    n, p = z.shape
+    start = start or DenseGaussian(Scaling.centring(np.zeros(p)), np.eye(p))
+    start = replace(start, prior_rows=np.full(p, prior_rows))
+    return iterate(lambda model: model.expected_moments(z), n, start, tolerance)
+
+
+def iterate(
+    e_step: Callable[[DenseGaussian], tuple[Floats, Floats]],
+    n: int,
+    model: DenseGaussian,
+    tolerance: float,
+    most_steps: int = _MOST_STEPS,
+) -> DenseGaussian:
+    """EM from a model, with its shrinkage, given the `expected_moments` of n rows kept anywhere.
+
+    It stops when the next step, going by the last two, would be `tolerance` times the estimate's
     own sampling error. Both are Kullback-Leibler divergences. Unlike a change in Σ's entries, that
     notices a small residual variance that is still falling.
     """
-    n, p = z.shape
-    model = start or DenseGaussian(Scaling.centring(np.zeros(p)), np.eye(p))
-    sampling_error, last_step = p * (p + 3) / (4 * n), 0.0
-    for _ in range(_MOST_STEPS):
-        first, second = model.expected_moments(z)
+    p, prior_rows = len(model.covariance), model.prior_rows
+    sampling_error, last_step, totals = p * (p + 3) / (4 * n), 0.0, np.sqrt(n + prior_rows)
+    for _ in range(most_steps):
+        first, second = e_step(model)
         mean = first / n
         scatter = second - n * np.outer(mean, mean)
-        covariance = (scatter + prior_rows * np.eye(p)) / (n + prior_rows)
-        previous = model
-        model = DenseGaussian(Scaling.centring(mean), covariance, np.full(p, prior_rows))
+        covariance = (scatter + np.diag(prior_rows)) / np.outer(totals, totals)
+        previous, model = model, DenseGaussian(Scaling.centring(mean), covariance, prior_rows)
         step = _divergence(previous, model)
         rate = max(step / last_step, _FASTEST_RATE) if step < last_step else 1.0
         if step * rate <= tolerance * sampling_error:

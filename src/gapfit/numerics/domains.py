@@ -27,6 +27,10 @@ class Domains:
         is_flag = whole & (least == 0) & (most == 1)
         return cls(np.where(least >= 0, 0.0, -np.inf), np.where(is_flag, 1.0, np.inf), whole)
 
+    @classmethod
+    def endless(cls, columns: int) -> "Domains":
+        return cls(np.full(columns, -np.inf), np.full(columns, np.inf), np.zeros(columns, bool))
+
     def within(self, bounds: Bounds, rounded: bool) -> "Domains":
         lower, upper = np.fmax(self.lower, bounds.lower), np.fmin(self.upper, bounds.upper)
         return Domains(lower, upper, self.whole & rounded)

@@ -12,16 +12,36 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.progress import announce_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Unsigned, so that the compiled code need not allow for indexing from the end.
 Places: TypeAlias = NDArray[np.uint32]
 
+Words: TypeAlias = NDArray[np.uint64]
+
 _LEAST_PIVOT = 1e-13
+_REMEMBERED_PATTERNS = 16
+
+
+class _Announcer(event.Listener):
+    """numba has this event only for what its cache lacks."""
+
+    def on_start(self, happening: event.Event) -> None:
+        if happening.data["dispatcher"].py_func.__module__ == __name__:
+            announce_compiling()
+
+    def on_end(self, happening: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _compiled(*fastmath: str) -> Callable[[Function], Function]:
@@ -39,14 +59,14 @@ def _compiled(*fastmath: str) -> Callable[[Function], Function]:
     return compile_lazily
 
 
-def operand(array: Floats, *shape: int) -> Floats:
-    """A read-only, row-major float64 view or copy: numba compiles anew for any other layout.
+def operand(array: Floats, *shape: int, dtype: Any = np.float64) -> Floats:
+    """A read-only, row-major view or copy: numba compiles anew for any other layout.
 
     The loops check no bounds, so the array's last dimensions are checked against `shape` here.
     """
     if array.shape[array.ndim - len(shape) :] != shape:
         raise ValueError(f"Expected an array that ends in the shape {shape}, got {array.shape}.")
-    view = np.ascontiguousarray(array, dtype=np.float64).view()
+    view = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
 
@@ -139,32 +159,127 @@ def _solve_gaps(r: Floats, z: Floats, gaps: Places, k: int, factor: Floats, out:
     _substitute(factor, k, out)
 
 
-@_compiled()
-def fill_rows(
-    x: Floats, mean: Floats, scale: Floats, per_scale: Floats, r: Floats, out: Floats, total: Floats
-) -> None:
-    """Copy x to `out` with x_b = −R_bb⁻¹ R_bg x_g in its gaps, R being in standardised units.
+@intrinsic
+def _lowest_bit(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(numba.boolean, False))
 
-    Unless `total` is empty, each row's R_bb⁻¹ is added to its missing block there.
+    return word(word), generate
+
+
+@_compiled()
+def _mark_unusable(x: Floats, row: int, columns: Floats, z: Floats, words: Words) -> None:
+    """Standardise a row into z. A gap or a wild reading gets a zero there, and a bit in `words`."""
+    mean, per_scale, lower, upper = columns[0], columns[2], columns[3], columns[4]
+    for word in range(len(words)):
+        first, bits = np.uint64(64 * word), np.uint64(0)
+        for bit in range(np.uint64(min(64, len(z) - 64 * word))):
+            j = first + np.uint64(bit)
+            is_usable = (x[row, j] >= lower[j]) & (x[row, j] <= upper[j])
+            value = (x[row, j] - mean[j]) * per_scale[j]
+            z[j] = value if is_usable else 0.0
+            bits |= np.uint64(not is_usable) << np.uint64(bit)
+        words[word] = bits
+
+
+@_compiled()
+def _list_bits(words: Words, p: int, is_set: bool, places: Places) -> int:
+    """List those of the first p bits that are set, or that are not, and count them."""
+    k = 0
+    for word in range(len(words)):
+        others = ~words[word] & (~np.uint64(0) >> np.uint64(max(64 * word + 64 - p, 0)))
+        bits = words[word] if is_set else others
+        while bits:
+            places[k] = 64 * word + np.int64(_lowest_bit(bits))  # type: ignore[call-arg]
+            bits &= bits - np.uint64(1)
+            k += 1
+    return k
+
+
+@_compiled()
+def _recall(words: Words, keys: Words) -> tuple[int, bool]:
+    """A pattern's slot among the `keys`, which it takes, and whether it had it already."""
+    mixed, was_there = np.uint64(0), True
+    for word in range(len(words)):
+        mixed = (mixed ^ words[word]) * np.uint64(0x9E3779B97F4A7C15)
+    slot = np.int64(mixed >> np.uint64(40)) % _REMEMBERED_PATTERNS
+    for word in range(len(words)):
+        was_there &= keys[slot, word] == words[word]
+        keys[slot, word] = words[word]
+    return int(slot), was_there
+
+
+@_compiled("contract")
+def _confined(fill: float, lower: float, upper: float, whole: float) -> float:
+    fill = min(max(fill, lower), upper)
+    return np.rint(fill) + 0.0 if whole else fill  # Adding 0 clears the sign of −0.
+
+
+@_compiled("contract")
+def fill_rows(
+    x: Floats, columns: Floats, r: Floats, sigma: Floats, out: Floats, wild: Indices, total: Floats
+) -> float:
+    """Copy x to `out` with x_b = −R_bb⁻¹ R_bg x_g in its gaps, in one pass over the memory.
+
+    Where most of a row is missing, the same comes from the smaller system, as Σ_bg Σ_gg⁻¹ x_g.
+    Recent patterns keep their factors. The rows of `columns` are the mean, the scale, 1 / scale,
+    the two bounds of a usable reading, those of a fill, and whether a fill is rounded.
+
+    Readings that go unused are counted in `wild`, and the largest one's size is returned. Unless
+    `total` is empty, each row's R_bb⁻¹ is added to its missing block there.
     """
     n, p = x.shape
-    gaps, z, solution = np.empty(p, np.uint32), np.empty(p), np.empty(p)
-    factor, inverse = np.empty((p, p)), np.empty((p, p))
+    gaps, seen = np.empty(p, np.uint32), np.empty(p, np.uint32)
+    z, solution, weights = np.empty(p), np.empty(p), np.empty(p)
+    most, largest = p if total.size else p // 2, 0.0
+    factors, inverse = np.empty((_REMEMBERED_PATTERNS, most, most)), np.empty(total.shape)
+    words = np.empty((p + 63) // 64, np.uint64)
+    keys = np.zeros((_REMEMBERED_PATTERNS, len(words)), np.uint64)
     for i in range(n):
         for j in range(p):
             out[i, j] = x[i, j]
-        k = _find_gaps(x, i, gaps)
+        _mark_unusable(x, i, columns, z, words)
+        k = _list_bits(words, p, True, gaps)
         if k == 0:
             continue
-        _standardise(x, i, mean, per_scale, z)
-        _solve_gaps(r, z, gaps, k, factor, solution)
+        slot, is_known = _recall(words, keys)
+        factor = factors[slot]
+        if k <= most:
+            for a in range(k):
+                solution[a] = -_row_times(r, gaps[a], z)
+            if not is_known:
+                _factorise_block(r, gaps, k, factor)
+            _substitute(factor, k, solution)
+        else:
+            g = _list_bits(words, p, False, seen)
+            for a in range(g):
+                weights[a] = z[seen[a]]
+            if not is_known:
+                _factorise_block(sigma, seen, g, factor)
+            _substitute(factor, g, weights)
+            for a in range(g):
+                z[seen[a]] = weights[a]
+            for a in range(k):
+                solution[a] = _row_times(sigma, gaps[a], z)
+
+        empty = 0
         for a in range(k):
-            out[i, gaps[a]] = mean[gaps[a]] + scale[gaps[a]] * solution[a]
+            j = gaps[a]
+            if np.isnan(x[i, j]):
+                fill = columns[0, j] + columns[1, j] * solution[a]
+                out[i, j] = _confined(fill, columns[5, j], columns[6, j], columns[7, j])
+                empty += 1
+        if empty < k:
+            for j in gaps[:k]:
+                if not np.isnan(x[i, j]):
+                    largest = max(largest, abs(x[i, j]))
+                    wild[j] += empty > 0
         if total.size:
             _invert(factor, k, inverse)
             for a in range(k):
                 for b in range(k):
                     total[gaps[a], gaps[b]] += inverse[a, b]
+    return largest
 
 
 @_compiled()
@@ -253,8 +368,7 @@ def confine_fills(x: Floats, lower: Floats, upper: Floats, whole: Floats, out: F
     for i in range(len(x)):
         for a in range(_find_gaps(x, i, gaps)):
             j = gaps[a]
-            fill = min(max(out[i, j], lower[j]), upper[j])
-            out[i, j] = np.rint(fill) + 0.0 if whole[j] else fill  # Adding 0 clears the sign of −0.
+            out[i, j] = _confined(out[i, j], lower[j], upper[j], whole[j])
 
 
 @_compiled()

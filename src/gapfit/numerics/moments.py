@@ -1,5 +1,6 @@
 """The sample mean and covariance that rows with gaps would have had without them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,11 +38,24 @@ class Moments:
             filled = gaussian.fill(x)
             mean = Scaling.of(filled).mean
             return cls(gaussian, gaussian, mean, (filled - mean) / np.sqrt(n - 1), reach, n)
-        centred = replace(gaussian, scaling=Scaling.centring(np.zeros(x.shape[1])))
-        first, second = centred.expected_moments(scaling.standardise(x))
+        z, gaps = scaling.standardise(x), np.isnan(x).mean(axis=0)
+        return cls.of_sums(lambda model: model.expected_moments(z), n, gaps, gaussian, reach)
+
+    @classmethod
+    def of_sums(
+        cls,
+        e_step: Callable[[DenseGaussian], tuple[Floats, Floats]],
+        n: int,
+        gaps: Floats,
+        gaussian: DenseGaussian,
+        reach: Bounds,
+    ) -> "Moments":
+        """From the `expected_moments` of n standardised rows, with these shares of `gaps`."""
+        scaling = gaussian.scaling
+        first, second = e_step(replace(gaussian, scaling=Scaling.centring(np.zeros(len(gaps)))))
         covariance = (second - np.outer(first, first) / n) / (n - 1)
         # The gaps have brought the shrinkage back in with their variance.
-        gaps = np.minimum(np.isnan(x).mean(axis=0), 0.5)
+        gaps = np.minimum(gaps, 0.5)
         covariance -= np.diag(gaussian.added_variance(covariance) * gaps / (1 - gaps))
         variances, axes = np.linalg.eigh(covariance)
         root = np.sqrt(np.maximum(variances, 0))[:, None] * axes.T

@@ -6,14 +6,19 @@ unsafe after a fork, unsafe to call from two threads, or an extra install.
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import TypeVar
+from numbers import Integral
+from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import threadpool_limits
+from joblib.parallel import Parallel, delayed, get_active_backend
+from threadpoolctl import ThreadpoolController
+
+from gapfit.errors import GapfitError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -31,8 +36,40 @@ def _cores() -> int:
 
 def thread_count() -> int:
     """The threads that the caller may use: its share of the cores, within the usual limits."""
-    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
-    return _share.get() or max(1, min([_cores(), *(int(n) for n in limits if n.isdecimal())]))
+    if share := _share.get():
+        return share
+    backend, configured = get_active_backend()
+    # joblib tells each of its processes its share in the environment, but not its threads.
+    is_told = threading.current_thread() is threading.main_thread() and _environment_limit()
+    return 1 if backend.nesting_level and not is_told else _allowed(configured or -1)
+
+
+def _environment_limit() -> int | None:
+    values = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    outermost = (value.partition(",")[0].strip() for value in values)
+    return min((max(int(n), 1) for n in outermost if n.isdecimal()), default=None)
+
+
+def _allowed(n_jobs: int) -> int:
+    wanted = n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
+    return max(1, min(wanted, _cores(), _environment_limit() or wanted))
+
+
+@contextmanager
+def limited(n_jobs: int | None) -> Iterator[None]:
+    """Use at most so many threads, BLAS's included. Below zero it counts back from all cores."""
+    if n_jobs is None:
+        yield
+        return
+    if not isinstance(n_jobs, Integral) or not n_jobs:
+        raise GapfitError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}.")
+    allowed = _allowed(int(n_jobs))
+    token = _share.set(min(allowed, _share.get() or allowed))
+    try:
+        with one_blas_thread:
+            yield
+    finally:
+        _share.reset(token)
 
 
 def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
@@ -56,6 +93,31 @@ def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Resul
         pool.shutdown(cancel_futures=True)
 
 
+def through_joblib(
+    work: Callable[[Job], Result], jobs: Sequence[Job], threads: bool
+) -> list[Result]:
+    """Do the jobs on the backend that the user has given joblib, such as Dask's.
+
+    Failing that they run on `threads` or, if the work cannot bear those, one after another.
+    """
+    if not is_local():
+        return list(Parallel()(map(delayed(work), jobs)))
+    available = thread_count()
+    workers = min(available, len(jobs)) if threads else 1
+
+    def work_on_a_share(job: Job) -> Result:
+        _share.set(available // workers)
+        return work(job)
+
+    tasks = [delayed(copy_context().run)(work_on_a_share, job) for job in jobs]
+    return list(Parallel(workers, prefer="threads")(tasks))
+
+
+def is_local() -> bool:
+    """Whether `through_joblib` keeps its jobs in this process."""
+    return bool(getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False))
+
+
 def over_rows(work: Callable[[slice], Result], shape: tuple[int, ...]) -> list[Result]:
     """Do the work on blocks of a table's rows, in threads.
 
@@ -63,7 +125,15 @@ def over_rows(work: Callable[[slice], Result], shape: tuple[int, ...]) -> list[R
     """
     rows, columns = shape
     step = max(_CELLS_PER_BLOCK // max(columns, 1), rows // _MOST_BLOCKS) + 1
-    return in_threads(work, [slice(start, start + step) for start in range(0, rows, step)])
+    return in_threads(work, [slice(start, start + step) for start in range(0, max(rows, 1), step)])
+
+
+@cache
+def _blas() -> Any:
+    """Finding the libraries takes milliseconds, so it is done once."""
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own.
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _OneBlasThread:
@@ -73,13 +143,18 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._renew_lock()
         self._callers = 0
+        if hasattr(os, "register_at_fork"):  # A thread that held the lock does not follow a fork.
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         with self._lock:
             if self._callers == 0:
-                self._limits = threadpool_limits(1, user_api="blas")
+                self._limits = _blas().limit(limits=1)
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:

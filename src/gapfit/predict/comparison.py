@@ -13,6 +13,7 @@ from gapfit.diagnose.amputation import ampute
 from gapfit.errors import GapfitError, listed
 from gapfit.learners.folds import Split, folds, periods
 from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.threads import limited
 from gapfit.predict.candidates import candidates, is_built_in
 from gapfit.predict.crossfit import OutOfFold, crossfit
 from gapfit.predict.problem import Problem, pose
@@ -88,6 +89,7 @@ def compare(
     sample_weight: Any = None,
     task: Task | None = None,
     random_state: Any = 0,
+    n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate strategies for gaps on the same folds.
 
@@ -114,6 +116,9 @@ def compare(
         The default is the estimator's. Without one, y is taken as classes if it is text, two whole
         numbers, or up to ten whole numbers that count from 0 or 1.
     random_state : int or None, default=0
+    n_jobs : int, optional
+        The most threads to use. The folds run through joblib, so that a backend chosen with
+        ``joblib.parallel_config``, such as Dask's, takes them instead.
 
     Returns
     -------
@@ -149,8 +154,9 @@ def compare(
     else:
         splits = _given_folds(problem, X, y, groups, cv)
     names = [strategies] if isinstance(strategies, str) else strategies
-    tried = candidates(estimator, names, problem.data, seed)
-    return summarise(problem, crossfit(problem.data, tried, splits))
+    with limited(n_jobs):
+        tried = candidates(estimator, names, problem.data, seed)
+        return summarise(problem, crossfit(problem.data, tried, splits))
 
 
 def own_folds(problem: Problem, count: int, seed: int) -> list[Split]:

@@ -1,20 +1,22 @@
 """Out-of-fold predictions of several candidates, on the same folds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gapfit import progress
 from gapfit.errors import GapfitError, warn
 from gapfit.learners.examples import Examples
 from gapfit.learners.folds import Split
 from gapfit.learners.wrapped import Wrapped
 from gapfit.numerics.arrays import Floats, Indices
-from gapfit.numerics.threads import in_threads, one_blas_thread
-from gapfit.predict import progress
+from gapfit.numerics.threads import is_local, one_blas_thread, through_joblib
 from gapfit.predict.candidates import Candidate
 from gapfit.predict.metrics import LOSSES, metric_for
 from gapfit.predict.training import Training
@@ -47,31 +49,10 @@ def crossfit(data: Examples, candidates: Sequence[Candidate], splits: list[Split
     keys = [(candidate.strategy, candidate.learner.name) for candidate in stand_ins]
     distinct, learner = dict(zip(keys, stand_ins, strict=True)), candidates[0].learner
     step = progress.begin("Comparing strategies", len(splits) * len(distinct))
-
-    failures: dict[tuple[str, str], ValueError] = {}
-
-    def run(split: Split) -> dict[tuple[str, str], tuple[Floats, float]]:
-        training, results = Training(data.take(split[0]), learner.seed), {}
-        for key, candidate in distinct.items():
-            start = perf_counter() + training.seconds_saved
-            try:
-                predicted = candidate.fit(training, draft=True).predict(data.x[split[1]])
-                if not np.isfinite(predicted).all():
-                    raise GapfitError(f"{candidate.learner.name} predicts NaN or an infinity.")
-                results[key] = predicted, perf_counter() + training.seconds_saved - start
-            except ValueError as error:
-                if not isinstance(learner, Wrapped):
-                    raise
-                failures[key] = error  # Such as an estimator that is tied to its columns' number.
-            step()
-        return results
-
-    if isinstance(learner, Wrapped):
-        # A user's estimator has threads of its own, and may draw on a global random state.
-        by_fold = [run(split) for split in splits]
-    else:
-        with one_blas_thread:
-            by_fold = in_threads(run, splits)
+    run = partial(_run, data, distinct, step if is_local() else None)
+    # A user's estimator has threads of its own, and may draw on a global random state.
+    by_fold = through_joblib(run, splits, threads=not isinstance(learner, Wrapped))
+    failures = {k: r for fold in by_fold for k, r in fold.items() if isinstance(r, ValueError)}
     if len(failures) == len(distinct):
         raise next(iter(failures.values()))
     for (strategy, name), error in failures.items():
@@ -88,3 +69,29 @@ def crossfit(data: Examples, candidates: Sequence[Candidate], splits: list[Split
         metric_for(data.classes > 0, learner.estimator if isinstance(learner, Wrapped) else None),
         len(splits),
     )
+
+
+def _run(
+    data: Examples,
+    candidates: dict[tuple[str, str], Candidate],
+    step: Callable[[], None] | None,
+    split: Split,
+) -> dict[tuple[str, str], Any]:
+    """Each candidate's predictions for a fold and their seconds, or a user's estimator's error."""
+    learner = next(iter(candidates.values())).learner
+    training, results = Training(data.take(split[0]), learner.seed), dict[tuple[str, str], Any]()
+    with nullcontext() if isinstance(learner, Wrapped) else one_blas_thread:
+        for key, candidate in candidates.items():
+            start = perf_counter() + training.seconds_saved
+            try:
+                predicted = candidate.fit(training, draft=True).predict(data.x[split[1]])
+                if not np.isfinite(predicted).all():
+                    raise GapfitError(f"{candidate.learner.name} predicts NaN or an infinity.")
+                results[key] = predicted, perf_counter() + training.seconds_saved - start
+            except ValueError as error:
+                if not isinstance(learner, Wrapped):
+                    raise
+                results[key] = error  # Such as an estimator that is tied to its columns' number.
+            if step:
+                step()
+    return results

@@ -20,7 +20,8 @@ from gapfit.predict.outages.rehearsal import rehearse
 from gapfit.predict.problem import pose
 from gapfit.predict.selection import choose
 from gapfit.predict.targets import Task, for_scoring
-from gapfit.tables.estimator import TableEstimator, seed_from
+from gapfit.tables.estimator import TableEstimator, row_wise, seed_from, within_n_jobs
+from gapfit.tables.passes import Sample
 from gapfit.tables.results import table_of_records
 from gapfit.tables.schema import Columns
 
@@ -31,12 +32,19 @@ class GapPredictor(TableEstimator):
     task: ClassVar[Task]
 
     def __init__(
-        self, estimator: Any = None, strategy: str = "auto", *, random_state: Any = 0
+        self,
+        estimator: Any = None,
+        strategy: str = "auto",
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.strategy = strategy
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
+    @within_n_jobs
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
     ) -> Self:
@@ -55,7 +63,9 @@ class GapPredictor(TableEstimator):
         time : array or series, optional
             Numbers or dates. Held-out rows are then always later than those trained on.
         """
-        problem = pose(X, y, self.task, sample_weight, groups, time)
+        sample = Sample.of(X, large=True)
+        y, sample_weight, groups, time = map(sample.beside, (y, sample_weight, groups, time))
+        problem = pose(sample.frame, y, self.task, sample_weight, groups, time)
         built_in = is_built_in(self.estimator)
         problem = problem.with_copies_merged() if built_in else problem
         seed, defended = seed_from(self.random_state), self.strategy == "auto"
@@ -65,9 +75,10 @@ class GapPredictor(TableEstimator):
         self.blend_, self.comparison_ = choice.ingredients, choice.comparison
         if problem.data.labels is not None:
             self.classes_ = problem.data.labels
-        self.schema_ = problem.schema
+        self.sampling_, self.schema_ = sample.sampling(), problem.schema
         return self
 
+    @row_wise
     def check(self, X: Any, lost: Columns | None = None) -> Any:
         """What each row lacks, and whether enough is left.
 
@@ -88,6 +99,7 @@ class GapPredictor(TableEstimator):
         arrival = receive(self, X, lost)
         return arrival.encoded.row_results(arrival.checks)
 
+    @within_n_jobs
     def rehearse(self, X: Any, y: Any, groups: Iterable[Columns] | None = None) -> Any:
         """Lose each column in turn, and each group that stand in for each other, and measure.
 
@@ -138,6 +150,8 @@ class GapRegressor(RegressorMixin, GapPredictor):  # type: ignore[misc]
         the strategies by out-of-fold loss, and also prepares for gaps that training never saw.
     random_state : int or None, default=0
         It also seeds the estimator, unless that has a seed of its own.
+    n_jobs : int, optional
+        The most threads to use. The default is every core that the environment allows.
 
     Attributes
     ----------
@@ -163,6 +177,7 @@ class GapRegressor(RegressorMixin, GapPredictor):  # type: ignore[misc]
 
     task = "regression"
 
+    @row_wise
     def predict(self, X: Any, lost: Columns | None = None) -> Floats:
         """A number for each row.
 
@@ -176,6 +191,7 @@ class GapRegressor(RegressorMixin, GapPredictor):  # type: ignore[misc]
         """
         return receive(self, X, lost).predicted[:, 0]
 
+    @row_wise
     def predict_interval(self, X: Any, level: float = 0.9, lost: Columns | None = None) -> Floats:
         """The lower and upper bound for each row, in two columns. They widen as cells go.
 
@@ -198,6 +214,7 @@ class GapClassifier(ClassifierMixin, GapPredictor):  # type: ignore[misc]
     estimator : scikit-learn classifier, {"linear", "additive", "trees"} or None, default=None
     strategy : {"auto", "mean", "learn", "mark", "pattern", "native", "multiple"}, default="auto"
     random_state : int or None, default=0
+    n_jobs : int, optional
         These mean what they do for `GapRegressor`, whose attributes this has too.
 
     Attributes
@@ -216,12 +233,14 @@ class GapClassifier(ClassifierMixin, GapPredictor):  # type: ignore[misc]
 
     task = "classification"
 
+    @row_wise
     def predict(self, X: Any, lost: Columns | None = None) -> NDArray[Any]:
         """The likeliest class of each row. `lost` is as for `GapRegressor.predict`."""
         likeliest = receive(self, X, lost).predicted.argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @row_wise
     def predict_proba(self, X: Any, lost: Columns | None = None) -> Floats:
         """Each row's probability of each class. `lost` is as for `GapRegressor.predict`."""
         return receive(self, X, lost).predicted

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
 from gapfit.errors import GapfitError, counted, listed, warn
-from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.arrays import LARGEST, Floats, Indices, Mask
 from gapfit.tables.cells import Cells, Labels, as_level, cells_of, gaps_of, labels_of, spelling
 from gapfit.tables.frames import plain_array
-from gapfit.tables.schema import LARGEST
 from gapfit.tables.times import seconds_of
 
 Task: TypeAlias = Literal["classification", "regression"]

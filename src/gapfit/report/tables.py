@@ -88,10 +88,9 @@ def fill_page(
     conclusions: Sequence[str],
     columns: list[dict[str, Any]],
     given: pl.DataFrame,
-    filled: pl.DataFrame,
-    bounds: Sequence[pl.DataFrame],
+    in_time: Sequence[pl.DataFrame],
 ) -> Page:
-    """With `bounds`, the rows are in time, and the emptiest columns are traced."""
+    """Given the fills `in_time` and their two bounds, the emptiest columns are traced."""
     sections = []
     if done := [column for column in columns if column["filled"]]:
         quality = pl.DataFrame(done, infer_schema_length=None).cast({"rsd": pl.Float64})
@@ -103,8 +102,8 @@ def fill_page(
             for c in sorted(done, key=lambda c: -c["filled"])
             if given[c["column"]].dtype.is_numeric()
         ]
-        if bounds and numbers:
-            traces = [_traced(own, given, filled, bounds) for own in numbers[:_MOST_TRACES]]
+        if in_time and numbers:
+            traces = [_traced(own, given, *in_time) for own in numbers[:_MOST_TRACES]]
             sections.append(
                 Section("The fills in time", "The bands are 90% intervals.", plots=traces)
             )
@@ -113,9 +112,7 @@ def fill_page(
     return Page(f"The fills for {name}", conclusions, sections)
 
 
-def _traced(
-    name: str, given: pl.DataFrame, filled: pl.DataFrame, bounds: Sequence[pl.DataFrame]
-) -> Any:
+def _traced(name: str, given: pl.DataFrame, filled: pl.DataFrame, *bounds: pl.DataFrame) -> Any:
     actual = given[name].cast(pl.Float64).to_numpy()
     estimate = np.where(np.isnan(actual), filled[name].cast(pl.Float64).to_numpy(), np.nan)
     return partial(

@@ -23,8 +23,8 @@ def migrated(model: Any, version: int) -> Any:
         model.model_, model.outlook_ = Survivor(vars(model)["model_"], familiarity), None
     if version < 2 and isinstance(model, GapImputer):
         # Nor does it hold an imputer's errors, or the ranges of skewed columns.
-        endless = np.full(len(model.schema_.used), np.inf)
-        model.tails_, model.library_ = Bounds(-endless, endless), "polars"
-        model.unfilled_ = np.zeros(len(endless), bool)
+        columns = len(model.schema_.used)
+        model.tails_, model.library_ = Bounds.endless(columns), "polars"
+        model.unfilled_ = np.zeros(columns, bool)
         model.time_model_ = model.doubt_ = model.census_ = None
     return model

@@ -56,6 +56,7 @@ from gapfit.predict.strategies.multiple import MultiplyFilled
 from gapfit.predict.strategies.pattern import ByPattern
 from gapfit.tables.columns import Column
 from gapfit.tables.markers import GapMarkers
+from gapfit.tables.partitions import Sampling
 from gapfit.tables.schema import Schema
 
 ESTIMATORS: dict[str, type] = {
@@ -117,6 +118,7 @@ PARTS: dict[str, type] = {
     "quantiles": Quantiles,
     "ramps": Ramps,
     "response": Response,
+    "sampling": Sampling,
     "scaling": Scaling,
     "schema": Schema,
     "score": Score,

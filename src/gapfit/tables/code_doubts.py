@@ -1,6 +1,7 @@
 """The values in a table that look like codes for a gap, and that the user has not settled."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -11,7 +12,9 @@ from gapfit.tables.findings import Doubt
 from gapfit.tables.markers import GapMarkers, as_numbers
 
 
-def code_doubts(table: pl.DataFrame, markers: GapMarkers) -> list[Doubt]:
+def code_doubts(
+    table: Iterable[pl.Series], markers: GapMarkers, is_whole: bool = True
+) -> list[Doubt]:
     """A code that one column shows, or that was declared for one, is suspected in the others."""
     columns = [column for column in table if column.dtype.is_numeric() and _has_odd_end(column)]
 
@@ -24,7 +27,9 @@ def code_doubts(table: pl.DataFrame, markers: GapMarkers) -> list[Doubt]:
         return holders
 
     suspects = {*as_numbers(token for _, token in markers.missing), *found(set())}
-    return [_doubt(code, own) for code, own in found(suspects).items()] if suspects else []
+    return (
+        [_doubt(code, own, is_whole) for code, own in found(suspects).items()] if suspects else []
+    )
 
 
 def _has_odd_end(column: pl.Series) -> bool:
@@ -32,9 +37,10 @@ def _has_odd_end(column: pl.Series) -> bool:
     return any(map(could_be_code, ends))
 
 
-def _doubt(code: float, columns: list[pl.Series]) -> Doubt:
+def _doubt(code: float, columns: list[pl.Series], is_whole: bool) -> Doubt:
     value, names = spelling(code), tuple(column.name for column in columns)
     cells = counted(sum(int((column == code).sum()) for column in columns), "cell")
+    cells = cells if is_whole else f"at least {cells}"
     return Doubt(
         names,
         f"{value} looks like a code for a gap, in {cells} of {listed(names, 4)}: say --missing "

@@ -23,7 +23,7 @@ _WORDS_IN_FREE_TEXT = 8
 _ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^(?i:index)$|^Unnamed: \d+$"
 )
-_STORED_INDEX = re.compile(r"__index_level_\d+__")  # What pandas leaves in a Parquet file.
+_STORED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")  # Left in Parquet files.
 _WRITTEN_NUMBER = re.compile(
     r"[<>≤≥~(]?=? ?[-+−]?[$€£]?(\d+([\s,.'’]\d{3})*([.,]\d+)?|[.,]\d+)([eE][-+]?\d+)?"
     r"(\s?[%€)-]|\s\S{1,5})?"

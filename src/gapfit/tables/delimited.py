@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -16,7 +17,7 @@ import clevercsv
 import numpy as np
 import polars as pl
 
-from gapfit.errors import GapfitError, counted
+from gapfit.errors import GapfitError, PlacedError, counted
 from gapfit.tables import limits
 from gapfit.tables.formats import Dialect, Grid
 from gapfit.tables.layout import HEAD_ROWS, Row, Top, filled, filled_width, find_top, is_note
@@ -33,10 +34,14 @@ _PLAIN = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 
 
 def read_delimited(
-    path: Path, header_row: int | None, separator: str | None, text_columns: Collection[str] = ()
+    path: Path,
+    header_row: int | None,
+    separator: str | None,
+    text_columns: Collection[str] = (),
+    excerpt: bytes | None = None,
 ) -> Grid:
-    """`text_columns` are kept as text, though they may look like numbers."""
-    content, encoding = _as_utf8(path)
+    """The file, or an `excerpt` of it if it is large. `text_columns` are never read as numbers."""
+    content, encoding = _as_utf8(path, excerpt or _unzipped(path))
     if not content or content.isspace():
         raise GapfitError(f"{path} is empty.")
     start = io.StringIO(content[:_SAMPLE_LENGTH].decode(errors="ignore"), newline="").readlines()
@@ -54,7 +59,7 @@ def read_delimited(
     head, ends = text.head()
     top = find_top(head, header_row)
     body = _Body(text, top, ends[top.start - 1] if top.start else (0, 0), head)
-    quick = body.quickly(text_columns) if len(content) > _LARGE else None
+    quick = body.quickly(text_columns) if excerpt or len(content) > _LARGE else None
     cells, below = (quick, []) if quick is not None else body.as_text
     return Grid(top, head[: top.start], cells, lambda: body.as_text[0], below, dialect)
 
@@ -78,9 +83,8 @@ def _is_one_column(lines: list[str], separator: str) -> bool:
     return is_named and all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows[1:])
 
 
-def _as_utf8(path: Path) -> tuple[bytes, str]:
+def _as_utf8(path: Path, content: bytes) -> tuple[bytes, str]:
     """The file's text, and the encoding that it was in."""
-    content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     telling = content[:100] if content.isascii() else content
     fits = charset_normalizer.from_bytes(telling, threshold=np.inf, cp_isolation=_ENCODINGS)
     decoded = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
@@ -93,13 +97,21 @@ def _as_utf8(path: Path) -> tuple[bytes, str]:
 
 
 def _unzipped(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    with open_gzip(path) as file:
+        return file.read()
+
+
+@contextmanager
+def open_gzip(path: Path) -> Iterator[gzip.GzipFile]:
     try:
         with gzip.open(path) as file:
-            # Measured first, so that a file past the limit costs no memory.
+            # Measured first, so that a file past the limit costs no memory and no disk.
             if file.seek(limits.MOST_UNZIPPED_BYTES + 1) > limits.MOST_UNZIPPED_BYTES:
-                raise limits.too_large(path, limits.MOST_UNZIPPED_BYTES, "split it")
+                raise limits.too_large(path, limits.MOST_UNZIPPED_BYTES, "unpack it first")
             file.seek(0)
-            return file.read()
+            yield file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise GapfitError(f"{path} is damaged, cut short, or not a gzip file.") from error
 
@@ -133,8 +145,10 @@ class _Text:
         except csv.Error as error:
             if "field limit" in str(error):
                 raise limits.cell_too_long(self.path) from None
-            raise GapfitError(
-                f"Line {began} of {self.path} has a stray quotation mark: close it, or double it."
+            raise PlacedError(
+                "Line ",
+                began,
+                f" of {self.path} has a stray quotation mark: close it, or double it.",
             ) from None
 
     def head(self) -> tuple[list[Row], list[tuple[int, int]]]:
@@ -236,10 +250,12 @@ class _Body:
                 below.append(row)
             else:
                 line, count = misfit or (line, len(row))
-                raise GapfitError(
-                    f"Line {line} of {self.text.path} has {counted(count, 'cell')} where the table "
+                raise PlacedError(
+                    "Line ",
+                    line,
+                    f" of {self.text.path} has {counted(count, 'cell')} where the table "
                     f"has {width}: give every row a cell for each column, and quote text that "
-                    f"holds {self.text.dialect.separator!r}."
+                    f"holds {self.text.dialect.separator!r}.",
                 )
             if len(rows) * width > _HEAD_CELLS:
                 parts, rows = [*parts, pl.DataFrame(rows, schema, orient="row")], []

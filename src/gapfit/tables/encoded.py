@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gapfit.errors import counted, warn
 from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.guarded import GuardedFill
 from gapfit.tables.cells import gaps_of
 from gapfit.tables.columns import Column, reasons
 from gapfit.tables.frames import ArrayTable, FrameTable, Patch, Table
@@ -43,10 +44,21 @@ class Encoded:
         for column, position, given, fills in zip(
             schema.used, schema.of_used(self.positions), self.x.T, filled.T, strict=True
         ):
-            rows = np.flatnonzero(np.isnan(given) & ~np.isnan(fills))
-            if position is not None and len(rows):
-                patches[position] = Patch(rows, column.decode(fills[rows]))
+            rows = np.flatnonzero(np.isnan(given))
+            is_filled = ~np.isnan(values := fills[rows])
+            if position is not None and is_filled.any():
+                patches[position] = Patch(rows[is_filled], column.decode(values[is_filled]))
         return table.patched(patches)
+
+    def filled_by(self, fill: GuardedFill, x: Floats | None = None) -> Floats:
+        """The rows, or `x` in their place, filled. A warning names any unused readings."""
+        try:
+            filled, wild = fill(self.x if x is None else x)
+        except OverflowError:
+            self.schema.refuse_infinities(self.x)
+            raise
+        self.warn_of_wild(wild)
+        return filled
 
     def row_results(self, columns: Mapping[str, NDArray[Any]]) -> Any:
         """A result table with a row for each of the user's, under their pandas index."""
@@ -61,6 +73,8 @@ class Encoded:
         return self.row_results(dict(zip(self.schema.used_names, values.T, strict=True)))
 
     def warn_of_unused_gaps(self) -> None:
+        if len(self.schema.used) == len(self.positions):
+            return
         if unfilled := [
             column
             for column, j in self.placed_columns()

@@ -1,17 +1,24 @@
 """The base of every estimator that takes a table."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gapfit.numerics.threads import limited
+from gapfit.tables.dask_frames import DaskFrame, is_dask
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.frames import FrameTable, as_table
 from gapfit.tables.markers import GapMarkers
+from gapfit.tables.partitions import Partitions, Sampling
 from gapfit.tables.schema import Schema
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -20,6 +27,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     schema_: Schema
     gap_markers_ = GapMarkers()
     """What the command line was told about the training file, and applies to later files."""
+    sampling_: Sampling | None = None
+    """How a table that was too large for memory was used."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -41,17 +50,64 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     def set_aside_(self) -> dict[str, str]:
         return self.schema_.set_aside
 
-    def _encode(self, X: Any, as_fitted: bool = False, lost: Collection[str] = ()) -> Encoded:
+    def surroundings(self, parts: Partitions) -> Sequence[Any]:
+        """For each part of a table, what the model needs from the others: as a rule, nothing."""
+        return [None] * parts.count
+
+    def amid(self, surroundings: Any) -> Self:
+        """The model for the part that has these surroundings."""
+        return self
+
+    def fractional_columns(self) -> list[str]:
+        """Those that may be filled with a fraction."""
+        return []
+
+    def _encode(
+        self, X: Any, as_fitted: bool = False, lost: Collection[str] = (), lightly: bool = False
+    ) -> Encoded:
         """Match X to the fitted columns. `as_fitted` also gives a frame their layout.
 
-        The columns named in `lost` are not read, as if they were absent.
+        The columns named in `lost` are not read, as if they were absent. For `lightly`, see
+        `Schema.encode_lightly`.
         """
-        check_is_fitted(self, "schema_")
+        if "schema_" not in vars(self):
+            check_is_fitted(self, "schema_")
         table, schema = as_table(X), self.schema_
         positions = schema.locate(table, type(self).__name__, lost)
         if as_fitted and isinstance(table, FrameTable):
             table, positions = table.arranged(positions, schema.names), list(range(len(positions)))
-        return Encoded(schema, table, positions, schema.encode(table, positions))
+        encode = schema.encode_lightly if lightly else schema.encode
+        return Encoded(schema, table, positions, encode(table, positions))
+
+
+def within_n_jobs(method: Method) -> Method:
+    """The method uses no more threads than its estimator's `n_jobs`."""
+
+    @wraps(method)
+    def limited_method(self: Any, *arguments: Any, **options: Any) -> Any:
+        if self.n_jobs is None:
+            return method(self, *arguments, **options)
+        with limited(self.n_jobs):
+            return method(self, *arguments, **options)
+
+    return cast(Method, limited_method)
+
+
+def row_wise(method: Method) -> Method:
+    """`within_n_jobs`, for a method that answers row for row. A Dask frame gets a lazy answer."""
+
+    @wraps(method)
+    def dispatch(self: TableEstimator, X: Any, *arguments: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *arguments, **options)
+        check_is_fitted(self, "schema_")
+        model, parts = copy(self), DaskFrame(X).with_floats(self.fractional_columns())
+        return parts.lazily(
+            lambda frame, around: method(model.amid(around), frame, *arguments, **options),
+            model.surroundings(parts),
+        )
+
+    return cast(Method, within_n_jobs(dispatch))
 
 
 def seed_from(random_state: Any) -> int:

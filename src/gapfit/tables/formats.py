@@ -7,13 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from gapfit.errors import GapfitError
 from gapfit.tables.layout import Row, Top
-from gapfit.tables.limits import check_width
 
 
 class Format(Enum):
-    """A kind of file, by the extensions that it goes under."""
+    """A kind of file, by the extensions that it goes under. A folder holds Parquet files."""
 
     DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
     PARQUET = (".parquet", ".pq")
@@ -21,6 +19,8 @@ class Format(Enum):
 
     @classmethod
     def of(cls, path: Path) -> "Format | None":
+        if path.is_dir():
+            return cls.PARQUET
         return next((kind for kind in cls if path.suffix.lower() in kind.value), None)
 
 
@@ -52,13 +52,3 @@ class Grid:
     below: list[Row] = field(default_factory=list)
     dialect: Dialect | None = None
     sheet: str | None = None
-
-
-def read_parquet(path: Path) -> pl.DataFrame:
-    try:
-        with path.open("rb") as file:
-            check_width(path, len(pl.read_parquet_schema(file)))
-            file.seek(0)
-            return pl.read_parquet(file)
-    except pl.exceptions.PolarsError as error:
-        raise GapfitError(f"{path} is damaged, or is not a Parquet file.") from error

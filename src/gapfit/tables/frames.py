@@ -1,7 +1,8 @@
 """One face for the arrays and frames that users pass, and the way back to each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -41,6 +42,9 @@ class ArrayTable:
     @property
     def is_numeric(self) -> bool:
         return self.array.dtype.kind in "iuf"
+
+    def is_float32(self, positions: Iterable[int]) -> bool:
+        return bool(self.array.dtype == np.float32)
 
     def cells(self, position: int) -> Cells:
         return cells_of(self.array[:, position])
@@ -82,6 +86,9 @@ class FrameTable:
     def names(self) -> list[str]:
         return [str(label) for label in self.frame.columns]
 
+    def is_float32(self, positions: Iterable[int]) -> bool:
+        return all(self._series(j).dtype == nw.Float32 for j in positions)
+
     def cells(self, position: int) -> Cells:
         return cells_of(self._series(position))
 
@@ -115,7 +122,11 @@ class FrameTable:
         return (self.frame.with_columns(changed) if changed else self.frame.clone()).to_native()
 
     def _series(self, position: int) -> nw.Series[Any]:
-        return self.frame.get_column(self.frame.columns[position])
+        return self.frame.get_column(self._labels[position])
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return self.frame.columns
 
 
 Table: TypeAlias = ArrayTable | FrameTable
@@ -123,6 +134,8 @@ Table: TypeAlias = ArrayTable | FrameTable
 
 def as_table(data: Any, least_rows: int = 0) -> Table:
     """Wrap what the user passed as X."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind == "f":
+        return ArrayTable(data)  # The full checks take longer than filling a row does.
     try:
         frame = nw.from_native(data, pass_through=True)
     except DuplicateError as error:

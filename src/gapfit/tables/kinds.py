@@ -29,6 +29,8 @@ class Typist:
     known: Mapping[str, Collection[str]]
     separator: str | None
     findings: Findings
+    labels: Collection[str] = ()
+    """The columns that stay as they are written, but for their gaps."""
     marks: dict[str, Mark] = field(default_factory=dict)
     """The decimal mark of each column that shows one."""
     statuses: list[Rule] = field(default_factory=list)
@@ -60,7 +62,7 @@ class Typist:
         """A column's name, its text, and its readings unless it is known or seen to be text."""
         name, text = column.name, self._stripped(column)
         is_text = self.known[name] if name in self.known else _is_plainly_text(name, text)
-        return name, text, None if is_text else Readings.of(name, text)
+        return name, text, None if is_text or name in self.labels else Readings.of(name, text)
 
     def _stripped(self, column: pl.Series) -> pl.Series:
         # Under its own name, polars could take the column for a pattern, such as * or ^a$.
@@ -105,6 +107,8 @@ class Typist:
         gaps = values.filter(words.gaps_among_text(values, levels, statuses) & unsettled)
         self.statuses += [(name, word) for word in gaps.filter(gaps.str.contains(words.STATUS))]
         text = self._without(text, gaps)
+        if name in self.labels:
+            return text
         if levels:
             return self._one_spelling(name, text, values, levels)
         if "NA" in values and "NA" in text and not self.markers.has_settled(name, "NA"):

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from gapfit.errors import GapfitError, warn
+from gapfit.numerics.arrays import LARGEST
 from gapfit.tables.delimited import find_separator
 from gapfit.tables.markers import GapMarkers
 from gapfit.tables.names import respelt
-from gapfit.tables.schema import LARGEST
 
 
 @dataclass(frozen=True, eq=False)

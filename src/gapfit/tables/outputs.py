@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -11,13 +11,17 @@ from typing import BinaryIO
 from gapfit.errors import GapfitError
 
 
-def check_destination(path: Path, others: Iterable[Path] = ()) -> None:
+def check_destination(path: Path, others: Iterable[Path] = (), is_folder: bool = False) -> None:
     """Refuse a path that cannot be written, or that is one of the other files in use."""
     for other in others:
+        if other.is_dir() and other.resolve() in path.resolve().parents:
+            raise GapfitError(f"{path} would become part of {other}: write it elsewhere.")
         both_exist = path.exists() and other.exists()
         if path.samefile(other) if both_exist else path.resolve() == other.resolve():
             raise GapfitError(f"Writing {path} would overwrite {other}: choose another name.")
-    if path.exists() and not path.is_file():
+    if is_folder and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise GapfitError(f"{path} is there already, and a folder is never replaced: remove it.")
+    if not is_folder and path.exists() and not path.is_file():
         raise GapfitError(f"{path} is not an ordinary file: name a file to write.")
     folder = path.resolve().parent
     if not folder.is_dir():
@@ -44,3 +48,18 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         raise GapfitError(f"{path.name} could not be written: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Callable[[], Path]]:
+    """What gives a folder to work in, on the output's disk. It is made on first use."""
+    folder = path.resolve().with_name(f".gapfit-{secrets.token_hex(6)}.partial")
+
+    def made() -> Path:
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    try:
+        yield made
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -30,7 +30,7 @@ def patched_series(
         objects = series.to_native().to_numpy(copy=True)
         objects[rows] = values
         return _like(series, objects, dtype=object)
-    if gaps_of(cells_of(series)).all() and not _suits(series, values):
+    if not _suits(series, values) and gaps_of(cells_of(series)).all():
         # A column of nothing but gaps has whatever type its library guessed.
         return nw.new_series(series.name, values, backend=series.implementation)
     if series.dtype.is_numeric():
@@ -76,8 +76,9 @@ def _patched_numbers(
         return series.scatter(rows.tolist(), whole)
     if series.dtype.is_integer():
         series = series.cast(nw.Float64)
-    fills = nw.new_series(series.name, numbers, backend=series.implementation)
-    return series.scatter(rows.tolist(), fills.cast(series.dtype))
+    backend = series.implementation
+    fills = nw.new_series(series.name, numbers, backend=backend)
+    return series.scatter(nw.new_series("", rows, backend=backend), fills.cast(series.dtype))
 
 
 def _patched_categorical(categorical: Any, rows: Indices, values: list[Any]) -> Any:

@@ -33,7 +33,8 @@ class Placement:
     empty: pl.Series
 
     @classmethod
-    def of(cls, grid: Grid) -> "Placement":
+    def of(cls, grid: Grid, goes_on: bool = False) -> "Placement":
+        """If the table `goes_on` below the grid, no row is a footer."""
         body, top = grid.body, grid.top
         header = None if top.header is None else _padded(grid.above[top.header], body)
         named = [bool(cell.strip()) for cell in header or [""] * top.width]
@@ -42,7 +43,7 @@ class Placement:
         for cells in body:
             if not (empty := empty & _is_blank(cells)).any():
                 break
-        end = _end(body[:, columns], empty) if columns else 0
+        end = len(body) if goes_on else _end(body[:, columns], empty) if columns else 0
         # With one column, an empty line is a gap.
         return cls(grid, header, columns, end, empty[:end] & (len(columns) > 1))
 

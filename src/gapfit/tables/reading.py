@@ -1,25 +1,28 @@
 """From a file to a typed frame."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
 import polars as pl
 
-from gapfit.errors import GapfitError
+from gapfit.errors import GapfitError, listed
 from gapfit.tables.code_doubts import code_doubts
 from gapfit.tables.dates import Order
 from gapfit.tables.delimited import read_delimited
 from gapfit.tables.findings import Findings
-from gapfit.tables.formats import Format, read_parquet
+from gapfit.tables.formats import Format, Grid
 from gapfit.tables.kinds import Typist, without_declared
 from gapfit.tables.layout import HEAD_ROWS
 from gapfit.tables.markers import GapMarkers, Tokens
 from gapfit.tables.names import respelt
 from gapfit.tables.numbers import MARKS, Mark
+from gapfit.tables.parquet import ParquetTable
 from gapfit.tables.placement import Placement
+from gapfit.tables.spelling import Precision
 from gapfit.tables.workbooks import read_workbook
 
 
@@ -29,6 +32,9 @@ class TableFile:
 
     `markers` are what a model must remember to read later files alike. `marks` has the decimal
     mark of each column that shows one. Parquet has no `placement`.
+
+    The table may be just some `rows` of what was placed, and one part of the file. `precisions` are
+    then the whole file's.
     """
 
     path: Path
@@ -38,16 +44,37 @@ class TableFile:
     own_names: list[str]
     marks: Mapping[str, Mark]
     placement: Placement | None
+    rows: slice = field(default_factory=lambda: slice(None))
+    precisions: Mapping[str, Precision] = field(default_factory=dict)
+    is_first: bool = True
+    is_last: bool = True
 
     @cached_property
     def cells(self) -> pl.DataFrame:
         """The table as it was written."""
         if self.placement is None:
             return self.table
-        return self.placement.table_in(self.placement.grid.as_text(), self.table.columns)
+        return self.placement.table_in(self.placement.grid.as_text(), self.table.columns)[self.rows]
+
+    def take(self, rows: slice) -> "TableFile":
+        return replace(self, table=self.table[rows], rows=rows)
+
+    def mark_of(self, name: str) -> Mark:
+        """The decimal mark of the column of this name, or else of most columns."""
+        counts = Counter(self.marks.values())
+        is_text_file = self.placement is not None and self.placement.grid.dialect is not None
+        return self.marks.get(name, "," if is_text_file and counts[","] > counts["."] else ".")
+
+    def precision_of(self, name: str) -> Precision:
+        if name in self.precisions:
+            return self.precisions[name]
+        written = self.cells[name] if self.placement else None
+        return Precision.of(self.table[name], written, self.mark_of(name))
 
     def with_words_kept(self, names: Collection[str]) -> "TableFile":
         """With these columns as written, if reading took any of their cells for a gap."""
+        if not names:
+            return self
         table = self.table.clone()
         for name in names if self.placement else ():
             written = self.cells[name].alias("cell")
@@ -67,7 +94,7 @@ def read_table(
     decimal: Mark | None = None,
     dates: Order | None = None,
 ) -> pl.DataFrame:
-    r"""Read delimited text, gzipped or not, a Parquet file or a workbook.
+    r"""Read delimited text, gzipped or not, a Parquet file or a folder of them, or a workbook.
 
     Empty cells, the usual markers such as ``NA``, and any word among numbers become nulls. Titles,
     units and totals are skipped. Warnings say what was done, and name whatever could be read in
@@ -109,65 +136,99 @@ def read_table(
     if decimal not in (None, *MARKS) or dates not in (None, "dmy", "mdy", "ymd"):
         raise GapfitError("decimal must be '.' or ',', and dates 'dmy', 'mdy' or 'ymd'.")
     markers = replace(GapMarkers.of(missing, not_missing), decimal=decimal, dates=dates)
-    source = read_file(Path(path), markers, sheet, header, separator)
+    source = Reader(markers, sheet, header, separator).read(Path(path))
     markers.check_columns(source.table.columns)
     source.findings.report(path)
     return source.table
 
 
-def read_file(
-    path: Path,
-    markers: GapMarkers,
-    sheet: str | None = None,
-    header: int | None = None,
-    separator: str | None = None,
-    known: Mapping[str, Collection[str]] | None = None,
-    names: Iterable[str] = (),
-) -> TableFile:
-    """Read a table, and leave it to the caller to report the findings.
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """How to read tables. It leaves it to the caller to report the findings.
 
     `known` has a model's levels for each of its columns, which are none for numbers. Those columns,
     and any of `names`, are found under another letter case too, and take the caller's spelling.
+    `labels` are columns of names, which stay text: 1.1 and 1.10 are two.
     """
-    known, kind, findings = known or {}, Format.of(path), Findings()
-    if sheet is not None and kind is not Format.WORKBOOK:
-        raise GapfitError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    if header is not None and not 0 <= header < HEAD_ROWS:
-        raise GapfitError(
-            f"The row of names must be among the first {HEAD_ROWS - 1}, or 0 for none."
-        )
-    separator = "\t" if separator in ("tab", "\\t") else separator
-    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise GapfitError(f"The separator must be one plain character or 'tab', not {separator!r}.")
-    placement, marks = None, {}
-    if kind is Format.PARQUET:
-        table = read_parquet(path)
-        own_names = table.columns
-        table.columns = respelt(own_names, [*known, *names])
-        markers = markers.spelt_as(table.columns)
-        table = pl.DataFrame([without_declared(column, markers) for column in table])
-    else:
-        if kind is Format.WORKBOOK:
-            grid = read_workbook(path, sheet, header, findings)
+
+    markers: GapMarkers
+    sheet: str | None = None
+    header: int | None = None
+    separator: str | None = None
+    known: Mapping[str, Collection[str]] = field(default_factory=dict)
+    names: Collection[str] = ()
+    labels: Collection[str] = ()
+
+    def check(self, path: Path) -> None:
+        if self.sheet is not None and Format.of(path) is not Format.WORKBOOK:
+            raise GapfitError(f"{path} is not a workbook, so it has no sheet {self.sheet!r}.")
+        if self.header is not None and not 0 <= self.header < HEAD_ROWS:
+            raise GapfitError(
+                f"The row of names must be among the first {HEAD_ROWS - 1}, or 0 for none."
+            )
+        if (own := self._separator) is not None and (len(own.encode()) != 1 or own in '"\r\n'):
+            raise GapfitError(f"The separator must be one plain character or 'tab', not {own!r}.")
+
+    def read(self, path: Path) -> TableFile:
+        """The whole table. Only this looks for codes, which a part of one need not show."""
+        self.check(path)
+        if (kind := Format.of(path)) is Format.PARQUET:
+            table = ParquetTable.at(path)
+            source = self.read_parquet(path, table, 0, len(table))
+        elif kind is Format.WORKBOOK:
+            findings = Findings()
+            source = self._typed(
+                path, read_workbook(path, self.sheet, self.header, findings), findings
+            )
         else:
-            grid = read_delimited(path, header, separator, [name for name in known if known[name]])
-        placement = Placement.of(grid)
+            source = self.read_text(path)
+        source.findings.doubts += code_doubts(source.table, source.markers)
+        return source
+
+    def read_parquet(self, path: Path, whole: ParquetTable, start: int, stop: int) -> TableFile:
+        table = whole.read(start, stop)
+        own_names, table.columns = table.columns, self._respelt(table.columns)
+        markers = self.markers.spelt_as(table.columns)
+        table = pl.DataFrame([without_declared(column, markers) for column in table])
+        notes = [f"Skipped what is not Parquet in {path}: {listed(whole.strays)}."] * bool(
+            whole.strays
+        )
+        return TableFile(path, table, Findings(notes=notes), markers, own_names, {}, None)
+
+    def read_text(
+        self, path: Path, excerpt: bytes | None = None, goes_on: bool = False
+    ) -> TableFile:
+        """The file, or an `excerpt` of it, after which the table ends or `goes_on`."""
+        texts = [*self.labels, *(name for name, levels in self.known.items() if levels)]
+        grid = read_delimited(path, self.header, self._separator, texts, excerpt)
+        return self._typed(path, grid, Findings(), goes_on)
+
+    def _typed(
+        self, path: Path, grid: Grid, findings: Findings, goes_on: bool = False
+    ) -> TableFile:
+        placement = Placement.of(grid, goes_on)
         if not placement.columns:
             raise GapfitError(f"{path} is empty.")
-        placement.announce(path, findings, was_told=header is not None)
-        own_names = placement.names
-        cells = placement.table_in(grid.body, respelt(own_names, [*known, *names]))
-        if header is None and _repeats_its_names(cells):
+        placement.announce(path, findings, was_told=self.header is not None)
+        cells = placement.table_in(grid.body, self._respelt(placement.names))
+        if self.header is None and _repeats_its_names(cells):
             findings.notes.append(
                 f"The first row of {path} was taken as names, but looks like data. If it is, say "
                 "--header 0."
             )
-        markers = markers.spelt_as(cells.columns)
-        typist = Typist(markers, known, grid.dialect.separator if grid.dialect else None, findings)
-        table, marks = typist.typed(cells), typist.marks
+        markers = self.markers.spelt_as(cells.columns)
+        separator = grid.dialect.separator if grid.dialect else None
+        typist = Typist(markers, self.known, separator, findings, self.labels)
+        table = typist.typed(cells)
         markers = markers.then(GapMarkers(tuple(typist.statuses)))
-    findings.doubts += code_doubts(table, markers)
-    return TableFile(path, table, findings, markers, own_names, marks, placement)
+        return TableFile(path, table, findings, markers, placement.names, typist.marks, placement)
+
+    def _respelt(self, names: list[str]) -> list[str]:
+        return respelt(names, [*self.known, *self.names, *self.labels])
+
+    @property
+    def _separator(self) -> str | None:
+        return "\t" if self.separator in ("tab", "\\t") else self.separator
 
 
 def _repeats_its_names(cells: pl.DataFrame) -> bool:

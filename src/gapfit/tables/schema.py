@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gapfit.errors import GapfitError, counted, listed, nearest, warn
-from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.errors import GapfitError, PlacedError, counted, listed, nearest, warn
+from gapfit.numerics.arrays import LARGEST, Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds
 from gapfit.tables.cells import labels_of
 from gapfit.tables.columns import UNSEEN, Column, describe, reasons, refuse_numbers_as_text
@@ -18,8 +18,6 @@ from gapfit.tables.names import respelt
 
 Columns: TypeAlias = Iterable[str | int] | str | int
 """One column or several, each by name or by position."""
-
-LARGEST = 1e150  # Its square still fits in a float.
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +116,19 @@ class Schema:
 
     def of_used(self, positions: list[int | None]) -> list[int | None]:
         """The positions of the used columns, out of those of all."""
+        if len(self.used) == len(positions):
+            return positions
         return [
             j for j, column in zip(positions, self.columns, strict=True) if not column.set_aside
         ]
 
     def locate(self, table: Table, owner: str, lost: Collection[str] = ()) -> list[int | None]:
         """Where each fitted column stands in the table: None if it is absent, or known `lost`."""
+        if isinstance(table, ArrayTable) and table.array.shape[1] == len(self.columns):
+            if self.named:
+                warn("X has no column names, so its columns are taken to be in the fitted order.")
+            if not lost:
+                return list(range(len(self.columns)))
         names = table.names
         if not (self.named and isinstance(table, FrameTable)):
             if len(names) != len(self.columns):
@@ -131,9 +136,7 @@ class Schema:
                     f"X has {len(names)} features, but {owner} is expecting {len(self.columns)} "
                     "features as input. Columns without names are matched by position."
                 )
-            if self.named:
-                warn("X has no column names, so its columns are taken to be in the fitted order.")
-            elif isinstance(table, FrameTable) and names != self.names:
+            if isinstance(table, FrameTable) and names != self.names:
                 warn("The model has no column names, so X's columns are matched by position.")
             return [None if name in lost else j for j, name in enumerate(self.names)]
         places = {name: j for j, name in enumerate(respelt(names, self.names)) if name not in lost}
@@ -160,27 +163,31 @@ class Schema:
 
         If the table is part of the user's, `rows` are the positions for errors to cite.
         """
-        if isinstance(table, ArrayTable) and self.is_plain(table) and None not in positions:
-            x = np.ascontiguousarray(table.array, dtype=np.float64)
-        else:
-            places = self.of_used(positions)
-            by_column = np.full((len(places), len(table)), np.nan)
-            for column, position, codes in zip(self.used, places, by_column, strict=True):
-                if position is not None:
-                    codes[:] = _encode(column, table, position)
-            x = np.ascontiguousarray(by_column.T)
-        self._refuse_infinities(x, rows)
+        x = np.ascontiguousarray(self.encode_lightly(table, positions), np.float64)
+        self.refuse_infinities(x, rows)
         return x
 
-    def _refuse_infinities(self, x: Floats, rows: Indices | None) -> None:
+    def encode_lightly(self, table: Table, positions: list[int | None]) -> Floats:
+        """The same with the least work: unchecked, in any layout, and float32 if the table is."""
+        places = self.of_used(positions)
+        is_narrow = table.is_float32(j for j in places if j is not None)
+        dtype = np.float32 if is_narrow else np.float64
+        if isinstance(table, ArrayTable) and self.is_plain(table) and None not in positions:
+            return np.asarray(table.array, dtype)
+        by_column: Floats = np.empty((len(places), len(table)), dtype)
+        for column, position, codes in zip(self.used, places, by_column, strict=True):
+            codes[:] = np.nan if position is None else _encode(column, table, position)
+        return by_column.T
+
+    def refuse_infinities(self, x: Floats, rows: Indices | None = None) -> None:
         bound = np.full(x.shape[1], LARGEST)
         found, cells = Bounds(-bound, bound).exceeded(x)
         if len(found):
             row, j = found[0], np.argmax(cells[0])
-            raise GapfitError(
-                f"Column {self.used[j].name!r} holds {x[row, j]:g} in row "
-                f"{1 + (row if rows is None else rows[row])} (counting from 1), which is infinite "
-                "or too large: correct it, or make it a gap."
+            raise PlacedError(
+                f"Column {self.used[j].name!r} holds {x[row, j]:g} in row ",
+                1 + int(row if rows is None else rows[row]),
+                " (counting from 1), which is infinite or too large: correct it, or make it a gap.",
             )
 
 

@@ -1,40 +1,72 @@
 """New values, written as a file writes its own."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
 from gapfit.tables.numbers import Mark
 
-_MOST_DIGITS = 12
-_ROWS_SEEN = 5000
+_MOST_DIGITS, _MOST_DECIMALS = 12, 22
+_FIRST_FEW = 100
 
 
-def rounded_like(values: pl.Series, observed: pl.Series) -> pl.Series:
-    """Floats with no more decimals than the observed ones have. Those stay as they are."""
-    if values.dtype != pl.Float64 or not observed.dtype.is_numeric():
-        return values
-    seen = observed.alias("cell").cast(pl.Float64).drop_nulls().drop_nans().to_numpy()
-    if not seen.any():
-        return values
-    most = min(_MOST_DIGITS - int(np.log10(np.abs(seen).max())), 22)
-    for decimals in range(most + 1):
-        if all(np.array_equal(part.round(decimals), part) for part in (seen[:100], seen)):
-            return pl.Series(values.name, values.to_numpy().round(decimals) + 0.0, nan_to_null=True)
-    return values
+@dataclass(frozen=True)
+class Precision:
+    """The `decimals` that a column's numbers need, the `largest` size, and the `places` written.
 
+    Those of two stretches of a column join with ``|``.
+    """
 
-def as_text(values: pl.Series, written: pl.Series | None, mark: Mark) -> pl.Series:
-    """Values as text. If the cells `written` before all have as many decimals, so do these."""
-    if not values.dtype.is_float():
-        return values.cast(pl.String)
-    text = values.cast(pl.String).str.replace(r"\.0$", "")
-    if written is not None:
-        tails = (
-            written.drop_nulls().head(_ROWS_SEEN).str.strip_chars().str.extract(rf"[{mark}](\d+)$")
+    decimals: int = 0
+    largest: float = 0.0
+    places: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, observed: pl.Series, written: pl.Series | None, mark: Mark) -> "Precision":
+        if not observed.dtype.is_numeric():
+            return cls()
+        # Under its own name, polars could take the column for a pattern, such as * or ^a$.
+        observed = observed.alias("cell")
+        seen = observed.cast(pl.Float64).drop_nulls().drop_nans().to_numpy()
+        largest = float(np.abs(seen).max(initial=0))
+        parts, tried = (seen[:_FIRST_FEW], seen), range(_most_decimals(largest) + 1)
+        exact = (d for d in tried if all(np.array_equal(part.round(d), part) for part in parts))
+        places: set[int] = set()
+        if written is not None:
+            written = written.alias("cell").filter(observed.is_not_null())
+            for part in (written[:_FIRST_FEW], written):
+                if len(places) < 2:
+                    tails = part.str.strip_chars().str.extract(rf"[{mark}](\d+)$")
+                    places |= set(tails.str.len_chars().fill_null(0).unique())
+        return cls(next(exact, _MOST_DECIMALS + 1), largest, frozenset(places))
+
+    def __or__(self, other: "Precision") -> "Precision":
+        decimals, largest = max(self.decimals, other.decimals), max(self.largest, other.largest)
+        return Precision(decimals, largest, self.places | other.places)
+
+    def rounded(self, values: pl.Series) -> pl.Series:
+        """Floats with no more decimals than the observed ones have. Those stay as they are."""
+        is_known = self.largest and self.decimals <= _most_decimals(self.largest)
+        if values.dtype != pl.Float64 or not is_known:
+            return values
+        return pl.Series(
+            values.name, values.to_numpy().round(self.decimals) + 0.0, nan_to_null=True
         )
-        lengths = tails.str.len_chars().fill_null(0).unique()
-        if len(lengths) == 1 and lengths[0]:
+
+    def as_text(self, values: pl.Series, mark: Mark) -> pl.Series:
+        """If the observed cells all have as many decimal places, so do these."""
+        if not values.dtype.is_float():
+            return values.cast(pl.String)
+        text = values.cast(pl.String).str.replace(r"\.0$", "")
+        if len(self.places) == 1 and (places := max(self.places)):
             parts = text.str.extract_groups(r"^(-?\d+)(?:\.(\d+))?$").struct.unnest()
-            padded = parts[:, 0] + "." + parts[:, 1].fill_null("").str.pad_end(lengths[0], "0")
+            padded = parts[:, 0] + "." + parts[:, 1].fill_null("").str.pad_end(places, "0")
             text = padded.fill_null(text)
-    return text.str.replace(".", mark, literal=True)
+        return text.str.replace(".", mark, literal=True)
+
+
+def _most_decimals(largest: float) -> int:
+    if not 0 < largest < np.inf:
+        return 0
+    return min(_MOST_DIGITS - int(np.log10(largest)), _MOST_DECIMALS)

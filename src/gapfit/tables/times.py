@@ -20,12 +20,12 @@ _STAMP_NAME = re.compile(r"(?i)date|time|epoch|(^|_)(ts|at)$")
 _IN_ORDER = 200
 
 
-def time_column(table: pl.DataFrame, group: str | None) -> str | None:
+def time_column(columns: list[pl.Series], group: str | None) -> str | None:
     """The column of dates, or of numbers under a name like "time", that is in order.
 
     Of several, it is the one with the most distinct values, and then the first.
     """
-    found = {}
+    found, table = {}, pl.DataFrame(columns)
     for column in table:
         is_named = column.dtype.is_numeric() and _TIME_NAME.search(column.name)
         if column.name != group and (is_named or column.dtype in (pl.Date, pl.Datetime, pl.Time)):

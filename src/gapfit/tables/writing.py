@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,12 +13,11 @@ import polars as pl
 from gapfit.errors import GapfitError
 from gapfit.tables.formats import Dialect, Format
 from gapfit.tables.layout import Row
-from gapfit.tables.numbers import Mark
 from gapfit.tables.outputs import whole_file
 from gapfit.tables.placement import Placement
 from gapfit.tables.reading import TableFile
 from gapfit.tables.sheets import write_sheet
-from gapfit.tables.spelling import as_text
+from gapfit.tables.spelling import Precision
 
 
 def output_format(path: Path) -> Format:
@@ -38,14 +36,16 @@ def write_table(
     source: TableFile,
     copied: Collection[str] = (),
     in_place: bool = False,
+    into: Path | None = None,
 ) -> None:
     """Write a table whose rows are the source's, once or several times over.
 
     The observed cells of the `copied` columns keep the source's text, and a text file its dialect.
     `in_place` says that the table starts with all the source's columns. In a file of the same kind,
-    it then stands among the same titles, units and notes.
+    it then stands among the same titles, units and notes. For a part of a file, the piece goes
+    `into` a file of its own.
     """
-    kind, placement = output_format(path), source.placement
+    kind, placement = output_format(into or path), source.placement
     if kind is not Format.PARQUET:
         _check_flat(table, path)
     if kind is Format.DELIMITED:
@@ -57,7 +57,8 @@ def write_table(
     page = _Page([header], table, [])
     if in_place and placement and bool(placement.grid.dialect) == (kind is Format.DELIMITED):
         page = page if kind is Format.PARQUET else _Page.around(table, placement)
-    with whole_file(path) as file:
+    page = _Page(page.above * source.is_first, page.body, page.below * source.is_last)
+    with whole_file(into or path) as file:
         if kind is Format.PARQUET:
             named = table.rename(dict(zip(table.columns, header, strict=True)))
             # Written in one piece, so that a full disk is reported as what it is.
@@ -68,7 +69,9 @@ def write_table(
                 page.above, page.body, page.below, file, placement.grid.sheet if placement else None
             )
         else:
-            _write_delimited(page, file, _dialect(path, source))
+            dialect = _dialect(path, source)
+            unmarked = replace(dialect, encoding=dialect.encoding.removesuffix("_sig"))
+            _write_delimited(page, file, dialect if source.is_first else unmarked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +94,11 @@ class _Page:
         nothing = pl.repeat(None, len(table), dtype=pl.String, eager=True)
         columns = [own.get(j, nothing) for j in range(grid.top.width)] + table.get_columns()[count:]
         body = pl.DataFrame({f"cell {j}": column for j, column in enumerate(columns)})
-        ending = grid.as_text()[placement.end :].fill_null("").rows()
+        ending = (
+            grid.as_text()[placement.end :].fill_null("").rows()
+            if placement.end < len(grid.body)
+            else []
+        )
         below = [[*row, *[""] * len(added)] for row in ending if any(row)]
         return cls(above, body, below + grid.below)
 
@@ -116,23 +123,18 @@ def _dialect(path: Path, source: TableFile) -> Dialect:
 def _spelt(column: pl.Series, source: TableFile, is_copied: bool) -> pl.Series:
     """A column as text. A copied one has the source's own in every cell that has not changed."""
     name, column = column.name, column.alias("cell")
-    mark = _decimal_mark(source, name)
+    mark = source.mark_of(name)
     if not (is_copied and source.placement):
-        return (as_text(column, None, mark) if mark == "," else column).alias(name)
+        return (Precision().as_text(column, mark) if mark == "," else column).alias(name)
     cells, read = (_repeated(own[name], len(column)) for own in (source.cells, source.table))
-    fills = as_text(column, cells.filter(read.is_not_null()), mark)
+    is_changed = read.is_null() != column.is_null()
+    precision = source.precision_of(name) if is_changed.any() else Precision()
+    fills = precision.as_text(column.filter(is_changed), mark)
     if column.dtype == pl.Boolean:
         spellings = dict(zip(read.cast(pl.String), cells, strict=True))
         fills = fills.replace({word: spellings.get(word, word) for word in ("true", "false")})
-    text = fills.zip_with(read.is_null() != column.is_null(), cells)
+    text = cells.clone().scatter(is_changed.arg_true(), fills)
     return text.set((text == "").fill_null(False), None).alias(name)
-
-
-def _decimal_mark(source: TableFile, name: str) -> Mark:
-    """That of the source's column of this name, or else of most of its columns."""
-    counts = Counter(source.marks.values())
-    is_text_file = source.placement is not None and source.placement.grid.dialect is not None
-    return source.marks.get(name, "," if is_text_file and counts[","] > counts["."] else ".")
 
 
 def _unmerged(column: pl.Series, source: TableFile) -> pl.Series:

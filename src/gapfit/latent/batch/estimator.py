@@ -20,7 +20,7 @@ from gapfit.numerics.threads import in_threads, one_blas_thread
 from gapfit.tables.batches import BATCH, PROGRESS, Batches
 from gapfit.tables.columns import reasons
 from gapfit.tables.encoded import Encoded
-from gapfit.tables.estimator import TableEstimator, seed_from
+from gapfit.tables.estimator import TableEstimator, seed_from, within_n_jobs
 from gapfit.tables.frames import as_table, position_of
 from gapfit.tables.results import table_of_columns
 from gapfit.tables.schema import Schema
@@ -42,6 +42,8 @@ class BatchPCA(TableEstimator):
     n_steps : int, optional
         The steps that batches are aligned to. The default is their usual length, up to 500.
     random_state : int or None, default=0
+    n_jobs : int, optional
+        The most threads to use. The default is every core that the environment allows.
 
     Attributes
     ----------
@@ -67,12 +69,19 @@ class BatchPCA(TableEstimator):
     """
 
     def __init__(
-        self, n_components: int | None = None, n_steps: int | None = None, *, random_state: Any = 0
+        self,
+        n_components: int | None = None,
+        n_steps: int | None = None,
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_steps = n_steps
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
+    @within_n_jobs
     def fit(self, X: Any, batch: str | int, progress: str | int | None = None) -> Self:
         """Fit to finished, normal batches, gaps and all. One that is too short is left out.
 
@@ -143,6 +152,7 @@ class BatchPCA(TableEstimator):
         variances = np.sum(unfolded.loadings[:, : self.n_components_] ** 2, axis=0)
         return np.asarray(variances / unfolded.variances.sum())
 
+    @within_n_jobs
     def monitor(self, X: Any, level: float = 0.99) -> Any:
         """Judge each row from it and its batch's earlier rows, against limits for its step.
 
@@ -158,6 +168,7 @@ class BatchPCA(TableEstimator):
         """
         return self.watch().monitor(X, level)
 
+    @within_n_jobs
     def repair(self, X: Any, level: float = 0.99) -> Any:
         """`monitor`'s table, and a column ``<sensor>_estimate`` with a value where one is lost."""
         return self.watch().repair(X, level)
@@ -167,6 +178,7 @@ class BatchPCA(TableEstimator):
         check_is_fitted(self, "schema_")
         return Watch(self._encode, self.model_, self.limits_)
 
+    @within_n_jobs
     def contributions(self, X: Any, to: Literal["spe", "t2"] = "spe") -> Any:
         """For each row, the sensors' parts in a statistic of `monitor`, which add up to it.
 
@@ -180,6 +192,7 @@ class BatchPCA(TableEstimator):
             self.limits_.spe_parts(track) if to == "spe" else track.t2_parts
         )
 
+    @within_n_jobs
     def transform(self, X: Any) -> Any:
         """For each row, the batch's scores as far as they are known, in standard deviations."""
         encoded = self._encode(X)
@@ -188,6 +201,7 @@ class BatchPCA(TableEstimator):
         columns = {"step": track.positions} | scores
         return encoded.row_results(with_ids(encoded, batches, batches.owners, columns))
 
+    @within_n_jobs
     def forecast(self, X: Any, level: float = 0.9) -> Any:
         """The steps to come of each batch in X, from its rows so far.
 

@@ -1,5 +1,6 @@
 """A table that has come to be predicted, and what its rows lack."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,14 +43,28 @@ class Cost:
 
 @dataclass(frozen=True)
 class Findings:
-    """A table's checks, summed up."""
+    """Some rows' checks, summed up. Those of a table's parts add up to the table's.
 
-    rows_with_gaps: int
-    rows_with_unfamiliar_gaps: int
-    rows_with_unseen_levels: int
-    rows_too_empty: int
-    surprises: list[Surprise]
-    cost: Cost | None
+    `counts` are of rows, `surprises` are by column and cause, and `loss` is the expected total.
+    """
+
+    counts: Counter[str]
+    surprises: Counter[tuple[str, str]]
+    loss: float
+
+    def __add__(self, other: "Findings") -> "Findings":
+        counts = Counter({key: count + other.counts[key] for key, count in self.counts.items()})
+        return Findings(counts, self.surprises + other.surprises, self.loss + other.loss)
+
+    def worst_first(self) -> list[Surprise]:
+        return [Surprise(*key, rows) for key, rows in self.surprises.most_common() if rows]
+
+    def cost(self, outlook: Outlook | None) -> Cost | None:
+        if outlook is None or not self.counts["rows"]:
+            return None
+        metric, usual = readable(outlook.toll.metric, outlook.toll.intact)
+        _, expected = readable(outlook.toll.metric, self.loss / self.counts["rows"])
+        return Cost(metric, usual, expected, expected / usual if usual else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,25 +138,22 @@ class Arrival:
             "unfamiliar gaps": unfamiliar & ~self.lost,
             "unseen categories": self._unseen,
         }
-        surprises = [
-            Surprise(name, cause, count)
+        surprises = {
+            (name, cause): count
             for cause, cells in causes.items()
             for name, count in zip(names, cells.sum(axis=0).tolist(), strict=True)
-            if count
-        ]
-        counts = (int(cells.any(axis=1).sum()) for cells in (self._empty, unfamiliar, self._unseen))
-        with_gaps, with_unfamiliar, with_unseen = counts
-        surprises.sort(key=lambda surprise: -surprise.rows)
-        too_empty = int(self.checks["too_empty"].sum())
-        return Findings(with_gaps, with_unfamiliar, with_unseen, too_empty, surprises, self._cost())
-
-    def _cost(self) -> Cost | None:
-        if self.outlook is None or not len(self.x):
-            return None
-        toll = self.outlook.toll
-        metric, usual = readable(toll.metric, toll.intact)
-        _, expected = readable(toll.metric, float(toll.expected_loss(self._unknown).mean()))
-        return Cost(metric, usual, expected, expected / usual if usual else None)
+        }
+        marked = {
+            "rows": np.ones(len(self.x), bool),
+            "rows_with_gaps": self._empty.any(axis=1),
+            "rows_with_unfamiliar_gaps": unfamiliar.any(axis=1),
+            "rows_with_unseen_levels": self._unseen.any(axis=1),
+            "rows_too_empty": self.checks["too_empty"],
+        }
+        counts = Counter({key: int(rows.sum()) for key, rows in marked.items()})
+        toll = self.outlook.toll if self.outlook and len(self.x) else None
+        loss = float(toll.expected_loss(self._unknown).sum()) if toll else 0.0
+        return Findings(counts, Counter(surprises), loss)
 
     @cached_property
     def _empty(self) -> Mask:

@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
+from gapfit import progress
 from gapfit.learners.base import Average, Model
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.threads import in_threads
-from gapfit.predict import progress
 from gapfit.predict.candidates import Candidate
 from gapfit.predict.outages import experts, importance
 from gapfit.predict.outages.completion import Completer

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gapfit import progress
 from gapfit.learners.base import Average
 from gapfit.numerics.arrays import Floats, Indices
-from gapfit.predict import progress
 from gapfit.predict.candidates import is_built_in
 from gapfit.predict.metrics import LOG_LOSS, metric_for
 from gapfit.predict.outages import defences, importance

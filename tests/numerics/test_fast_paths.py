@@ -1,0 +1,93 @@
+"""The fill's shortcuts, against the plain definition."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from simulated import correlated, hide
+
+from gapfit import PCA, GapfitError, GapImputer
+from gapfit.numerics.bounds import Bounds
+from gapfit.numerics.dense import DenseGaussian
+from gapfit.numerics.domains import Domains
+from gapfit.numerics.guarded import GuardedFill
+from gapfit.numerics.scaling import Scaling
+
+
+def gaussian(rng, p):
+    covariance = np.cov(correlated(rng, 400, p).T).reshape(p, p)
+    return DenseGaussian(Scaling(rng.normal(size=p), np.ones(p)), covariance)
+
+
+@pytest.mark.parametrize("p", [1, 2, 7, 63, 64, 65, 130])
+def test_any_share_of_gaps_and_any_repeats_give_the_conditional_mean(rng, p):
+    model = gaussian(rng, p)
+    patterns = rng.random((40, p)) < np.linspace(0, 1, 40)[:, None]
+    x = np.where(patterns[rng.integers(40, size=300)], np.nan, correlated(rng, 300, p))
+    filled, mean, sigma = model.fill(x), model.scaling.mean, model.covariance
+    for row, own in zip(x, filled, strict=True):
+        b = np.isnan(row)
+        pull = np.linalg.solve(sigma[np.ix_(~b, ~b)], (row - mean)[~b])
+        assert_allclose(own[b], mean[b] + sigma[np.ix_(b, ~b)] @ pull, atol=1e-8)
+    assert_array_equal(filled, np.vstack([model.fill(row[None]) for row in x]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_one_pass_guards_as_separate_passes_do(rng, dtype):
+    model, x = gaussian(rng, 9), np.asfortranarray(hide(rng, correlated(rng, 500, 9), 0.3), dtype)
+    reach, ones = Bounds(np.full(9, -3.0), np.full(9, 4.0)), np.ones(9)
+    domains = Domains(-ones, 2 * ones, np.arange(9) % 2 == 0)
+    (fused, counts), (plain, plain_counts) = (
+        GuardedFill(own, reach, domains)(x) for own in (model, model.fill)
+    )
+    assert fused.dtype == dtype
+    assert counts.sum() > 20
+    assert_array_equal(fused, plain)
+    assert_array_equal(counts, plain_counts)
+
+
+@pytest.mark.parametrize("model", [GapImputer("gaussian"), GapImputer("pls"), PCA()], ids=repr)
+def test_float32_is_never_widened_whole_and_infinities_are_still_refused(rng, model):
+    x = hide(rng, correlated(rng, 400, 20), 0.1).astype(np.float32)
+    model.fit(x).fill(x)
+    large = np.tile(x, (3000, 1))
+    tracemalloc.start()
+    filled = model.fill(large)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.7 * large.nbytes
+    assert_allclose(filled[:400], model.fill(x.astype(float)), rtol=1e-6)
+    frame = pl.DataFrame(x, [f"x{j}" for j in range(20)])
+    assert_array_equal(model.fill(frame).to_numpy(), filled[:400], strict=True)
+    x[7, 3] = np.inf
+    with pytest.raises(GapfitError, match="'x3' holds inf in row 8 "):
+        model.fill(x)
+
+
+def test_only_the_first_run_compiles_and_it_says_so(rng, tmp_path):
+    def gapfit(command):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        arguments = [sys.executable, "-m", "gapfit", *command.split()]
+        done = subprocess.run(
+            arguments, cwd=tmp_path, env=environment, capture_output=True, check=True
+        )
+        return done.stderr.count(b"is compiling")
+
+    table = pl.DataFrame(hide(rng, correlated(rng, 60, 5), 0.1)).fill_nan(None)
+    table.write_csv(tmp_path / "t.csv")
+    table.cast(pl.Float32).write_parquet(tmp_path / "t.parquet")
+    assert gapfit("fill t.csv -o out.csv --method gaussian") == 1
+    assert gapfit("pca t.csv -o m.gapfit --method projection") == 0
+    assert gapfit("monitor m.gapfit t.parquet -o out.csv --repair") == 0
+
+
+def test_the_overview_of_commands_imports_no_library():
+    code = "import sys; from gapfit.cli import main; main(['--help']); print(sorted(sys.modules))"
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "  monitor  " in said
+    assert not any(f"'{name}'" in said for name in ("numpy", "cyclopts", "rich"))

@@ -1,0 +1,195 @@
+"""Dask's frames, and a real cluster of two worker processes on loopback."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+import dask
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+from simulated import log, people, plant, with_gaps
+from sklearn.linear_model import Ridge
+
+import gapfit
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as own:
+        yield own
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster, set_as_default=False) as own:
+        own.wait_for_workers(2, timeout=60)
+        yield own
+
+
+@pytest.fixture
+def small_samples(monkeypatch):
+    for name in ("_SAMPLE_CELLS", "_LARGE_SAMPLE_CELLS"):
+        monkeypatch.setattr(f"gapfit.tables.passes.{name}", 1)
+
+
+def parts(table, count=7):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(table.to_pandas(), npartitions=count)
+
+
+def sensors(rng, rows):
+    return with_gaps(rng, plant(rng, rows, sensors=6), 0.15)
+
+
+def test_pca_in_passes_is_the_pca_of_every_row(rng, small_samples):
+    table = plant(rng, 12_000, sensors=6)
+    streamed, whole = (gapfit.PCA(3).fit(X) for X in (parts(table), table))
+    assert (streamed.sampling_.rows, streamed.sampling_.sampled) == (12_000, 2000)
+    for name in ("mean_", "scale_", "components_", "explained_variance_"):
+        assert_allclose(getattr(streamed, name), getattr(whole, name), atol=1e-9)
+
+
+def test_a_gaussian_in_passes_is_nearer_the_wholes_than_a_samples_is(rng, small_samples):
+    table = sensors(rng, 30_000)
+    streamed, whole, sampled = (
+        gapfit.GapImputer("gaussian").fit(X).fill(table[:500]).to_numpy()
+        for X in (parts(table), table, table.gather_every(15))
+    )
+    assert np.std(streamed - whole) < 0.1 * np.std(sampled - whole)
+
+
+def test_a_sample_misses_no_sparse_column_rare_level_or_extreme(rng, small_samples):
+    row = pl.int_range(pl.len())
+    table = sensors(rng, 40_000).with_columns(
+        lab=pl.when(row % 1000 == 1).then(pl.col("s0") * 2),
+        mode=pl.when(row == 31_234).then(pl.lit("odd")).otherwise(pl.lit("usual")),
+        count=pl.when(row == 777).then(-0.5).otherwise(row % 7),
+    )
+    model = gapfit.GapImputer("gaussian").fit(parts(table))
+    assert not model.set_aside_
+    assert model.schema_.text_levels["mode"] == ["usual", "odd"]
+    assert "count" in model.fractional_columns()
+    assert dict(zip(model.quality_["column"], model.quality_["rsd"], strict=True))["lab"] < 0.2
+
+
+def test_a_model_of_time_learns_from_stretches_of_a_long_table(rng, monkeypatch):
+    monkeypatch.setattr("gapfit.tables.passes._SAMPLE_CELLS", 60_000)
+    table = log(rng, 30_000).drop("unit", "valve")
+    streamed, whole = (
+        gapfit.GapImputer("gaussian", "auto", "time").fit(X) for X in (parts(table), table)
+    )
+    assert streamed.ordered_
+    assert streamed.quality_["rsd"].iloc[0] < 1.3 * whole.quality_["rsd"][0]
+
+
+def test_a_predictor_takes_the_same_rows_of_its_target_and_says_so(rng, small_samples):
+    X, y = people(rng, 9000)
+    for target in (y, parts(pl.DataFrame({"y": y}), 3)["y"]):
+        with pytest.warns(gapfit.GapfitWarning, match="Of the 9,000 rows, the model learned from"):
+            model = gapfit.GapRegressor("linear", "mark").fit(parts(X), target)
+        assert model.score(X, y) > 0.9
+    with pytest.raises(gapfit.GapfitError, match="9,000 rows"):
+        gapfit.PLS().fit(parts(X["height", "luck"]), y[1:])
+
+
+@pytest.mark.filterwarnings("ignore:Kept, but not used")
+def test_lazy_answers_on_a_cluster_equal_the_eager_ones(rng, client, tmp_path):
+    (X, y), table, timed = people(rng, 700), sensors(rng, 700), log(rng, 700, units=2)
+    pca, regressor = gapfit.PCA().fit(table), gapfit.GapRegressor("linear", "mark").fit(X, y)
+    in_time = gapfit.GapImputer("gaussian", True, "time", "unit").fit(timed)
+    for method, frame in [
+        (pca.fill, table),
+        (pca.transform, table),
+        (pca.repair, table),
+        (regressor.predict, X),
+        (regressor.check, X),
+        (gapfit.GapImputer("gaussian").fit(X).transform, X),
+        (in_time.fill, timed),
+        (in_time.interval, timed),
+    ]:
+        lazy, eager = (
+            own if isinstance(own, tuple) else (own,)
+            for own in map(method, (parts(frame), frame.to_pandas()))
+        )
+        for own, expected in zip(dask.compute(*lazy, scheduler=client), eager, strict=True):
+            if isinstance(expected, np.ndarray):
+                assert_allclose(own, expected)
+            else:
+                pd.testing.assert_frame_equal(own, expected.astype(own.dtypes), rtol=1e-9)
+    pca.monitor(parts(table)).to_parquet(tmp_path / "verdicts")
+    assert gapfit.read_table(tmp_path / "verdicts")["status"].equals(pca.monitor(table)["status"])
+
+
+@pytest.mark.parametrize("estimator", ["linear", Ridge()], ids=str)
+def test_compare_runs_its_folds_on_joblibs_dask_backend(rng, client, estimator):
+    arguments = *people(rng), estimator, ["mean", "mark"]
+    with get_task_stream(client) as stream, joblib.parallel_config(backend="dask", client=client):
+        spread = gapfit.compare(*arguments).table
+    assert stream.data
+    assert_frame_equal(spread.drop("seconds"), gapfit.compare(*arguments).table.drop("seconds"))
+
+
+@pytest.fixture
+def folder(run, rng):
+    Path("in").mkdir()
+    for number, part in enumerate(log(rng, 6000).drop("unit").iter_slices(500)):
+        part.write_parquet(f"in/{number}.parquet")
+
+
+def test_commands_on_a_cluster_give_what_they_give_here(run, folder, client, small_samples):
+    gapfit.read_table("in").write_csv("in.csv")
+    for command, name in [
+        ("pca in", "m.gapfit"),
+        ("monitor here-m.gapfit in.csv --keep time", "verdicts.csv"),
+        ("fill in --method gaussian", "filled.parquet"),
+    ]:
+        run(f"{command} -o here-{name} --chunk-rows 1000")
+        with get_task_stream(client) as stream:
+            run(f"{command} -o {name} --chunk-rows 1000 --scheduler {client.scheduler.address}")
+        assert len({task["worker"] for task in stream.data}) == 2
+        assert Path(name).read_bytes() == Path(f"here-{name}").read_bytes()
+
+
+def test_a_worker_that_is_killed_midway_changes_nothing(run, folder, client):
+    scratch, mark = Path.cwd(), Path("killed").resolve()
+
+    class Killer(WorkerPlugin):
+        def transition(self, key, start, finish, **_):
+            if finish == "executing" and len(list(scratch.glob(".gapfit-*/*/part-*"))) >= 3:
+                try:
+                    mark.touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    run("fill in -o here --method gaussian --ordered --save m.gapfit --chunk-rows 500")
+    client.register_plugin(Killer(), name="killer")
+    run(
+        f"fill in -o there --model m.gapfit --chunk-rows 500 --scheduler {client.scheduler.address}"
+    )
+    client.wait_for_workers(2, timeout=60)
+    client.unregister_worker_plugin("killer")
+    assert mark.exists()
+    assert_frame_equal(gapfit.read_table("there"), gapfit.read_table("here"), check_exact=True)
+
+
+def test_a_workers_error_and_an_absent_scheduler_get_one_line(run, folder, client, monkeypatch):
+    run("pca in -o m.gapfit")
+    gapfit.read_table("in")[:5].with_columns(s0=np.inf).write_parquet("in/12.parquet")
+    command = "monitor m.gapfit in -o out --chunk-rows 500 --scheduler"
+    assert "holds inf in row 6001 " in run(f"{command} {client.scheduler.address}", code=2).err
+    assert not Path("out").exists()
+    monkeypatch.setattr("gapfit.stream.workers._SECONDS_TO_CONNECT", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        said = run(f"{command} tcp://127.0.0.1:{silent.getsockname()[1]}", code=2).err
+    assert "No Dask scheduler answers" in said
