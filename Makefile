@@ -38,6 +38,8 @@ benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
 	$(BIN)/python benchmarks/plant_fills.py
 	$(BIN)/python benchmarks/pooled_coverage.py
 	$(BIN)/python benchmarks/gaussian_speed.py
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading_speed.py
 	$(BIN)/python benchmarks/diagnosis.py
 	$(BIN)/python benchmarks/latent_agreement.py

@@ -1,4 +1,4 @@
-"""The Gaussian imputer's fit against IterativeImputer's, and its fill against copying the input.
+"""The Gaussian imputer's fit against IterativeImputer's.
 
 The data are 52 simulated columns with a tenth of the cells hidden. Both sides get one thread.
 """
@@ -10,7 +10,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import warnings
 
 import numpy as np
-from harness import print_table, seconds
+from harness import print_table, seconds, sensors
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
@@ -18,17 +18,8 @@ from sklearn.impute import IterativeImputer
 import gapfit
 
 
-def simulate(rows):
-    """Ten hidden factors, and noise of a different size in each column."""
-    rng = np.random.default_rng(0)
-    loadings, noise = rng.normal(size=(10, 52)), rng.uniform(0.3, 2, 52)
-    truth = rng.normal(size=(rows, 10)) @ loadings + rng.normal(size=(rows, 52)) * noise + 100
-    return truth, np.where(rng.random(truth.shape) < 0.1, np.nan, truth)
-
-
 def rows():
-    truth, large = simulate(500_000)
-    truth, X = truth[:50_000], large[:50_000]
+    truth, X = sensors(50_000)
     ours, theirs = gapfit.GapImputer(method="gaussian"), IterativeImputer(random_state=0)
 
     our_time, their_time = seconds(lambda: ours.fit(X), 3), seconds(lambda: theirs.fit(X))
@@ -42,9 +33,6 @@ def rows():
         f"IterativeImputer {b:.4f}",
         f"**{a / b:.4f}**",
     )
-
-    fill, copy = seconds(lambda: ours.transform(large), 5), seconds(large.copy, 5)
-    yield "fill 500,000×52", f"{fill:.3f} s", f"`X.copy()` {copy:.3f} s", f"**{fill / copy:.1f}**"
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from time import perf_counter
 
+import numpy as np
+
 DATA = Path(os.environ.get("GAPFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -13,6 +15,14 @@ def data_file(name: str) -> Path:
     if not (DATA / name).exists():
         sys.exit(f"{DATA / name} is absent: set GAPFIT_DATA to the folder of real data.")
     return DATA / name
+
+
+def sensors(rows: int, rate: float = 0.1, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """52 simulated columns from ten hidden factors and unequal noise: whole, and with gaps."""
+    plant, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
+    loadings, noise = plant.normal(size=(10, 52)), plant.uniform(0.3, 2, 52)
+    truth = rng.normal(size=(rows, 10)) @ loadings + rng.normal(size=(rows, 52)) * noise + 100
+    return truth, np.where(rng.random(truth.shape) < rate, np.nan, truth)
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -52,3 +52,8 @@ def test_mistakes_are_named(run, rng, command, message):
     run("pca normal.csv -o rows.gapfit")
     assert message in run(command, code=2).err
     assert not list(Path().glob("x.*"))
+
+
+def test_ids_that_are_equal_as_numbers_stay_apart(run, rng):
+    batches(rng, 12).with_columns(batch=pl.format("1.{}", "batch")).write_csv("normal.csv")
+    assert "from 12 batches" in run("pca normal.csv --batch batch --drop done -o m.gapfit").out

@@ -11,6 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 
 from gapfit import BatchPCA, GapfitError, GapfitWarning, read_table
+from gapfit.errors import collected_warnings
 
 SENSORS = [f"s{j}" for j in range(5)]
 ROW = pl.int_range(pl.len()).over("batch")
@@ -142,7 +143,8 @@ def test_training_copes_with_gaps_constant_stretches_and_a_stub(rng):
 
 def test_a_sensor_that_no_batch_has_at_some_steps_is_not_forecast_there(rng):
     table = batches(rng, 20).with_columns(s4=pl.when(ROW % 10 == 9).then("s4"))
-    forecast = fitted(table).forecast(table[:12])
+    with pytest.warns(GapfitWarning, match="too few batches have 's4'"):
+        forecast = fitted(table).forecast(table[:12])
     assert forecast.drop_nulls()["step"].to_list() == [19, 29, 39]
 
 
@@ -197,6 +199,41 @@ def test_rows_that_cannot_be_judged_are_unknown_and_named(equal):
     assert model.monitor(table[:0]).is_empty()
 
 
+def test_a_glitch_in_many_sensors_or_in_the_progress_spoils_only_its_row(rng):
+    table, new = batches(rng, 40, spread=0.1), batches(rng, 1)[:30]
+    model = fitted(table.with_columns(table["done"].clone().scatter(50, 9999)), "done")
+    for glitch in ({"s0": -999, "s1": -999}, {"done": 0.9}, {"done": 9999}):
+        glitched = new.with_columns(new[name].clone().scatter(8, v) for name, v in glitch.items())
+        with collected_warnings():
+            verdicts, forecast = model.monitor(glitched), model.forecast(glitched)
+        assert verdicts["status"][8] != "ok"
+        assert (verdicts["status"][9:] == "alarm").sum() <= 2
+        assert_allclose(forecast[SENSORS], model.forecast(new)[SENSORS], atol=0.1)
+
+
+def test_a_forecast_for_a_batch_that_has_gone_astray_says_so(equal):
+    model, table = equal
+    with pytest.warns(GapfitWarning, match="'0' is far from normal"):
+        model.forecast(table[:20].with_columns(pl.col("s2") + 0.9))
+
+
+def test_a_logger_left_running_and_a_clock_are_left_out(rng):
+    table = pl.concat(
+        [batches(rng, 20), batches(rng, 1, rows=300).with_columns(pl.col("batch") + 99)]
+    )
+    with collected_warnings() as said:
+        model = fitted(table.with_columns(stamp=1.7e9 + 60 * pl.int_range(pl.len())))
+    assert model.set_aside_["stamp"] == "a clock or a running total"
+    assert model.n_batches_ == 20
+    assert "too long" in said[-1]
+
+
+def test_elapsed_time_places_batches_of_very_unequal_length(rng):
+    table = batches(rng, 30, spread=0.4).drop("done").with_columns(at=pl.duration(minutes=ROW))
+    with collected_warnings():
+        assert 0.5 < BatchPCA().fit(table, "batch", "at").explained_variance_ratio_.sum() <= 1
+
+
 def test_pandas_arrays_and_long_ids_give_the_same(equal):
     model, table = equal[0], equal[1].drop("done")
     expected, frame = model.monitor(table[:80])["spe"], table[:80].to_pandas()
@@ -221,6 +258,7 @@ def test_pandas_arrays_and_long_ids_give_the_same(equal):
         ({"n_steps": 1}, ["batch"], "number of steps"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Set aside")
 def test_mistakes_are_named(rng, options, columns, message):
     table = batches(rng, 8).with_columns(noise=rng.normal(size=320), count=pl.int_range(320))
     with pytest.raises(GapfitError, match=message):

@@ -9,6 +9,7 @@ import numpy as np
 from gapfit.errors import GapfitError, counted, warn
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bridges import Timeline, rows_near_ends
+from gapfit.numerics.patterns import occurrences
 from gapfit.tables.cells import Cells, gaps_of, labels_of, spelling
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.times import moments
@@ -64,7 +65,11 @@ class Log:
                 places[column.set_aside] = position
         group = table.cells(places["the group"]) if "the group" in places else np.zeros(len(table))
         units = _numbered(group, in_parts)
-        times = moments(table, places["the time"]) if "the time" in places else _counts(units)
+        times = (
+            moments(table, places["the time"])
+            if "the time" in places
+            else occurrences(units).astype(float)
+        )
         if np.isinf(times).any():
             raise GapfitError("The time column holds an infinity: correct it, or make it a gap.")
         if count := int(np.isnan(times + units).sum()):
@@ -144,10 +149,3 @@ def _numbered(group: Cells, by_name: bool) -> Floats:
     return labels.mapped(
         int.from_bytes(digest) >> 3 for digest in digests
     )  # A float holds 53 bits.
-
-
-def _counts(units: Floats) -> Floats:
-    """Each row's place among its unit's."""
-    order, counts = np.argsort(units, kind="stable"), np.empty(len(units))
-    counts[order] = np.arange(len(units)) - np.searchsorted(units[order], units[order])
-    return counts

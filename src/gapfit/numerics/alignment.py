@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.patterns import occurrences
 
-_MOST_STEPS, _MOST_PACES, _KNOTS = 500, 41, 400
-_MARGIN = 0.15
+_MOST_STEPS, _KNOTS = 500, 400
+_FEWEST_PACES, _MOST_PACES, _CELLS_FOLLOWED = 41, 201, 2_000_000
+_MARGIN, _LONGEST_JUMP = 0.15, 0.1
 _SHARE_THAT_REACH = 0.2
 
 
@@ -26,9 +29,11 @@ class Stretch:
     log_prior: Floats
 
     @classmethod
-    def of(cls, lengths: Indices, steps: int | None) -> "Stretch":
+    def of(cls, lengths: Indices, sensors: int, steps: int | None) -> "Stretch":
+        """With every likely length, or as many as the batches' size allows."""
+        paces = np.clip(_CELLS_FOLLOWED // (sensors * lengths.max()), _FEWEST_PACES, _MOST_PACES)
         margin = np.ceil(_MARGIN * np.ptp(lengths))
-        span = np.linspace(max(lengths.min() - margin, 2), lengths.max() + margin, _MOST_PACES)
+        span = np.linspace(max(lengths.min() - margin, 2), lengths.max() + margin, paces)
         tried = np.unique(span.round().astype(np.intp))
         distance = (tried - np.median(lengths)) / (lengths.std() or 1)
         return cls(
@@ -66,7 +71,7 @@ class Progress:
 
     @classmethod
     def of(cls, clocks: Sequence[Floats], sign: float, steps: int | None) -> "Progress":
-        reached = [_reached(sign * clock) for clock in clocks]
+        reached = [_never_falling(_reached(sign * clock)) for clock in clocks]
         pooled, ends = np.concatenate(reached), np.array([own[-1] for own in reached])
         last = np.quantile(ends, 1 - max(_SHARE_THAT_REACH, 3 / len(ends)), method="lower")
         usable = pooled[np.isfinite(pooled) & (pooled <= last)]
@@ -80,6 +85,7 @@ class Progress:
         departure = np.maximum(usual_row("right") - 1, arrival)
         steps = steps or _usual_steps(departure[-1] + 1)
         pace = (steps - 1) / max(float(departure[-1]), 1)
+        ends = np.minimum(ends, 2 * knots[-1] - knots[0])
         furthest = float(ends.max() + _MARGIN * np.ptp(ends))
         return cls(steps, pace, sign, knots, pace * arrival, pace * departure, furthest)
 
@@ -96,18 +102,17 @@ class Progress:
         return np.asarray(np.interp(rows, placed, positions[placed], np.nan, np.nan))
 
     def running(self, clock: Floats, first: int = 0) -> Floats:
-        """The one set of positions: NaN where the variable is lost, or beyond every batch's."""
-        reached = _reached(self.sign * clock)
-        waited = np.arange(len(clock)) - np.searchsorted(reached, reached)
+        """The one set of positions: NaN where the variable is lost, out of range, or has leapt."""
+        clock, least = self.sign * clock, 2 * self.knots[0] - self.knots[-1]
+        is_lost = ~((clock >= least) & (clock <= self.furthest))
+        clock = np.where(is_lost, np.nan, clock)
+        reached, usual = _reached(clock), np.interp(_confirmed(clock), self.knots, self.departure)
         arrival, departure = (
             np.interp(reached, self.knots, steps) for steps in (self.arrival, self.departure)
         )
-        positions = np.maximum.accumulate(
-            np.minimum(arrival + waited * self.steps_per_row, departure)
-        ).clip(0, self.steps - 1)
-        return np.where(np.isnan(clock) | (reached > self.furthest), np.nan, positions)[
-            None, first:
-        ]
+        is_lost |= arrival > usual + _LONGEST_JUMP * self.steps + 6 * self.steps_per_row
+        positions = np.minimum(arrival + occurrences(reached) * self.steps_per_row, departure)
+        return np.where(is_lost, np.nan, positions.clip(0, self.steps - 1))[None, first:]
 
 
 Alignment: TypeAlias = Stretch | Progress
@@ -124,10 +129,11 @@ def resampled(x: Floats, positions: Floats, steps: int) -> Floats:
     placed, grid = np.flatnonzero(~np.isnan(positions)), np.arange(steps)
     if not len(placed):
         return np.full((steps, x.shape[1]), np.nan)
-    rows = np.interp(grid, positions[placed], placed)
+    positions = _never_falling(positions[placed])
+    rows = np.interp(grid, positions, placed)
     out = between(x, rows)
     out = np.where(np.isnan(out), x[rows.round().astype(np.intp)], out)
-    out[(grid < positions[placed[0]] - 0.5) | (grid > positions[placed[-1]] + 0.5)] = np.nan
+    out[(grid < positions[0] - 0.5) | (grid > positions[-1] + 0.5)] = np.nan
     return out
 
 
@@ -150,8 +156,22 @@ def steadiness(clock: Floats) -> float:
     return float(np.mean(np.maximum.accumulate(seen) - seen <= 0.1 * rise)) if rise > 0 else 0.0
 
 
+def _confirmed(clock: Floats) -> Floats:
+    """At each row, the highest value that three readings in a row have reached."""
+    readings = np.r_[np.full(3, -np.inf), clock[~np.isnan(clock)]]
+    highest = np.maximum.accumulate(sliding_window_view(readings, 3).min(axis=1))
+    return np.asarray(highest[np.cumsum(~np.isnan(clock))])
+
+
 def _reached(clock: Floats) -> Floats:
-    return np.maximum.accumulate(np.where(np.isnan(clock), -np.inf, clock))
+    """The latest reading, or the confirmed value if that is higher."""
+    latest = np.append(-np.inf, clock[~np.isnan(clock)])[np.cumsum(~np.isnan(clock))]
+    return np.asarray(np.maximum(_confirmed(clock), latest))
+
+
+def _never_falling(values: Floats) -> Floats:
+    """With hindsight: a value that later ones fall back from was a glitch."""
+    return np.minimum.accumulate(values[::-1])[::-1]
 
 
 def _usual_steps(rows: float) -> int:

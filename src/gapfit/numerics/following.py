@@ -16,7 +16,7 @@ from gapfit.numerics.trajectories import Unfolded
 
 _CELLS_AT_ONCE = 1 << 20
 _LEAST_SHARE_KNOWN = 1e-9
-_FURTHEST = 1e9
+_GROSS, _FURTHEST = 3.0, 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +95,7 @@ class Follower:
         mean, scale, noise, loadings = *np.moveaxis(table[..., :3], -1, 0), table[..., 3:]
         mean = np.where(is_placed[..., None], mean, np.nan)
         z = np.clip((x - mean) / scale, -_FURTHEST, _FURTHEST)
-        wild = np.fmin.reduce(np.abs(z), axis=0) > self._course.reach
-        # Many at once are no spike, but the batch's own doing.
-        wild &= (wild.sum(axis=1) <= np.maximum(np.sum(~np.isnan(x), axis=1) // 4, 1))[:, None]
+        wild = _wild(np.fmin.reduce(np.abs(z), axis=0) / self._course.reach)
         seen, zeroed = self._course.weight * ~(np.isnan(z) | wild), np.nan_to_num(z)
         weighted = loadings * (seen / noise)[..., None]
         information = _running(self._information, weighted.mT @ loadings)
@@ -125,6 +123,17 @@ class Follower:
             estimates,
             wild,
         )
+
+
+def _wild(sizes: Floats) -> Mask:
+    """From each reading's size, as a multiple of its reach.
+
+    Many beyond it at once are the batch's own doing, unless one is gross: then the row is a glitch.
+    """
+    is_beyond, readings = sizes > 1, ~np.isnan(sizes)
+    are_few = is_beyond.sum(axis=1) <= np.maximum(readings.sum(axis=1) // 4, 1)
+    is_gross = np.asarray((sizes > _GROSS).any(axis=1))
+    return np.where(are_few[:, None], is_beyond, readings & is_gross[:, None])
 
 
 def _running(total: Floats, terms: Floats) -> Floats:

@@ -41,3 +41,14 @@ def common_patterns(gaps: Mask, least_rows: int, most: int) -> Mask:
     counts = np.bincount(places)
     order = np.argsort(-counts, kind="stable")[:most]
     return gaps[firsts[order[counts[order] >= least_rows]]]
+
+
+def occurrences(values: Floats) -> Indices:
+    """For each value, how often it has come before.
+
+    >>> occurrences(np.array([5.0, 7, 5, 5]))
+    array([0, 0, 1, 2])
+    """
+    order, counts = np.argsort(values, kind="stable"), np.empty(len(values), np.intp)
+    counts[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return counts

@@ -48,6 +48,7 @@ class Unfolded:
         root = scaling.standardise(filled) * known.ravel() / np.sqrt(n - 1)
         axes = principal_axes(root, rank)
         variances = (seen.scale * scaling.per_scale) ** 2 * known.ravel() * n / (n - 1)
+        variances = np.maximum(variances, np.sum(root**2, axis=0))
         largest = np.abs(root).reshape(-1, known.shape[1]).max(axis=0) * np.sqrt(n - 1)
         loadings = axes * np.linalg.norm(root @ axes, axis=0)
         return cls(scaling, loadings, variances, known, reach_beyond(largest))

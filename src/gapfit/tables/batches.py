@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gapfit.errors import GapfitError, counted, warn
+from gapfit.errors import GapfitError, counted, listed, warn
 from gapfit.numerics.alignment import elapsed
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.tables.cells import Labels, as_level, is_number, spelling
@@ -49,14 +49,15 @@ class Batches:
         if place is None:
             raise GapfitError(f"The rows cannot be placed without the progress column {name!r}.")
         cells = table.cells(place)
-        if isinstance(cells, Labels) and not all(isinstance(v, date) for v in cells.values):
-            raise GapfitError(f"The progress column {name!r} must hold numbers or dates.")
         clock = seconds_of(cells)
         return cls(ids, rows, owners, np.where(np.isinf(clock), np.nan, clock), cells is not clock)
 
     def clock_of(self, rows: Indices) -> Floats:
         """A batch's progress. Dates count from its first."""
         return elapsed(self.clock[rows]) if self.is_dated else self.clock[rows]
+
+    def named(self, ids: list[Any]) -> str:
+        return "the batch" if self.ids == [None] else listed(map(spelling, ids))
 
     def warn_of_strays(self) -> None:
         if count := int(np.sum(self.owners < 0)):

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time
 from typing import TextIO
 
 import numpy as np
@@ -66,11 +66,10 @@ class LineReader:
             yield pl.Series(self._batch, [cells[self._batch] or None], pl.String)
         if self._progress in cells:
             cell = cells[self._progress]
-            try:
-                value = datetime.fromisoformat(cell) if "-" in cell[1:] else None
-            except ValueError:
-                value = None
-            yield pl.Series(self._progress, [value or self._reading(self._progress, cell)])
+            value = _moment(cell)
+            yield pl.Series(
+                self._progress, [self._reading(self._progress, cell) if value is None else value]
+            )
 
     def _split(self, line: str) -> list[str]:
         try:  # Each line stands alone, so that an open quotation mark cannot swallow the next.
@@ -93,6 +92,15 @@ class LineReader:
             warn(f"{sensor!r} sent {cell[:40]!r}, which is no reading: taken as lost.")
             return np.nan
         return value
+
+
+def _moment(text: str) -> datetime | time | None:
+    """A date or a time of day, as ISO 8601 has it."""
+    kind = datetime if "-" in text[1:] else time if ":" in text else None
+    try:
+        return kind.fromisoformat(text) if kind else None
+    except ValueError:
+        return None
 
 
 def _number(text: str) -> float:

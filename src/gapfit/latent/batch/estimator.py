@@ -1,5 +1,6 @@
 """BatchPCA: long tables in, verdicts and forecasts out."""
 
+from itertools import compress
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -11,7 +12,7 @@ from gapfit.errors import GapfitError, check_level, listed, warn
 from gapfit.latent.batch.forecasts import ForecastErrors, squared_misses
 from gapfit.latent.batch.limits import StepLimits
 from gapfit.latent.batch.model import Batch, BatchModel, fit_batches
-from gapfit.latent.batch.training import alignment_of, usable_batches
+from gapfit.latent.batch.training import alignment_of, running_totals, usable_batches
 from gapfit.latent.batch.watch import Watch, with_ids
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.following import Track
@@ -83,7 +84,7 @@ class BatchPCA(TableEstimator):
 
     @within_n_jobs
     def fit(self, X: Any, batch: str | int, progress: str | int | None = None) -> Self:
-        """Fit to finished, normal batches, gaps and all. One that is too short is left out.
+        """Fit to finished, normal batches, gaps and all. One far too short or long is left out.
 
         Parameters
         ----------
@@ -94,7 +95,7 @@ class BatchPCA(TableEstimator):
             time or the number of the phase. Without one, each batch is resampled to the steps.
         """
         encoded, progress = _read_training(X, batch, progress)
-        usable = usable_batches(encoded.x, Batches.of(encoded))
+        usable = usable_batches(encoded.x, Batches.of(encoded), progress is None)
         names, batches = list(usable), list(usable.values())
         _check_count("steps", self.n_steps, 2, _MOST_STEPS)
         alignment = alignment_of(batches, progress, self.n_steps)
@@ -117,6 +118,11 @@ class BatchPCA(TableEstimator):
             self.limits_, is_odd = StepLimits.of(tracks, alignment.steps)
             self.errors_ = ForecastErrors.of([misses[j] for j in np.flatnonzero(~is_odd)])
         self.model_, self.n_batches_, self.schema_ = model, len(batches), encoded.schema
+        if (is_scarce := np.asarray(model.unfolded.known.mean(axis=0) < 0.5)).any():
+            warn(
+                f"At most steps, too few batches have {encoded.schema.commonest(is_scarce)}: such "
+                "a sensor is neither judged nor forecast there."
+            )
         if is_odd.any():
             odd = listed(names[jobs[j][1]] for j in np.flatnonzero(is_odd))
             warn(
@@ -214,12 +220,17 @@ class BatchPCA(TableEstimator):
         check_level(level)
         encoded = self._encode(X)
         found, batches = self._batches(encoded)
-        forecasts, wild = [], np.zeros(encoded.x.shape[1], np.intp)
-        for batch in batches:
+        forecasts, wild, astray = [], np.zeros(encoded.x.shape[1], np.intp), []
+        for name, batch in zip(found.ids, batches, strict=True):
             track = self.model_.follower().advance(*batch)
             forecasts.append(self.errors_.forecast(self.model_, batch, track, level))
             wild += track.wild.sum(axis=0)
+            astray += [name] * (len(forecasts[-1]) > 0 and self.limits_.is_far_astray(track))
         encoded.warn_of_wild(wild)
+        if astray:
+            warn(
+                f"The bounds are for normal batches, and {found.named(astray)} is far from normal."
+            )
         return self._step_table(encoded, found, forecasts, ("", "_lower", "_upper"))
 
     def align(self, X: Any) -> Any:
@@ -266,10 +277,18 @@ def _read_training(
         progress = table.names[position_of(progress, table.names, "progress")]
         if roles.setdefault(progress, PROGRESS) != PROGRESS:
             raise GapfitError(f"{progress!r} cannot be both the batch and the progress.")
-    schema, x = Schema.learn(table, only_numbers=True, reserved=roles)
-    if unused := reasons(column for column in schema.columns if column.name not in roles):
+
+    def encoded_with(reserved: dict[str | None, str]) -> Encoded:
+        schema, x = Schema.learn(table, only_numbers=True, reserved=reserved)
+        return Encoded(schema, table, list(range(len(table.names))), x)
+
+    encoded = encoded_with(roles)
+    totals = compress(encoded.schema.used_names, running_totals(encoded.x, Batches.of(encoded)))
+    if clocks := dict.fromkeys(totals, "a clock or a running total"):
+        encoded = encoded_with(dict([*roles.items(), *clocks.items()]))
+    if unused := reasons(column for column in encoded.schema.columns if column.name not in roles):
         warn(f"Set aside {unused}.")
-    return Encoded(schema, table, list(range(len(table.names))), x), progress
+    return encoded, progress
 
 
 def _check_count(what: str, count: object, least: int, most: int) -> None:

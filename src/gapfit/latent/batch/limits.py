@@ -15,7 +15,7 @@ _WINDOW = np.array([0.25, 0.6, 1.0, 0.6, 0.25])
 _PRIOR_ROWS = 5.0
 _ODD, _MOST_ODD = 5.0, 0.1
 _TAME_SHARE, _MOST_RATIO = 0.985, 12.0
-_FEWEST_BEYOND = 10
+_FEWEST_BEYOND, _LATEST_ROWS = 10, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,20 @@ class StepLimits:
     def spe_parts(self, track: Track) -> Floats:
         return np.asarray(track.residuals**2 / self.variances[_nearest_steps(track)])
 
-    def at(self, track: Track, level: float) -> Floats:
-        """Each row's limits for T² and SPE."""
+    def is_far_astray(self, track: Track) -> bool:
+        """Whether most of a batch's latest rows are at twice a 99% limit."""
+        values, limits = self.judged(track, 0.99)
+        return bool((values > 2 * limits)[-_LATEST_ROWS:].any(axis=1).sum() > _LATEST_ROWS / 2)
+
+    def judged(self, track: Track, level: float) -> tuple[Floats, Floats]:
+        """Each row's T² and SPE, and their limits. Those that it has no reading for are NaN."""
+        values = np.column_stack(
+            [track.t2_parts.sum(axis=1), np.nansum(self.spe_parts(track), axis=1)]
+        )
+        lacks = np.column_stack([track.freedom == 0, np.isnan(track.residuals).all(axis=1)])
+        return np.where(lacks, np.nan, values), np.where(lacks, np.nan, self._limits(track, level))
+
+    def _limits(self, track: Track, level: float) -> Floats:
         steps = _nearest_steps(track)
         traces = self._traces(track.freedom, np.isnan(track.residuals))
         limits = quadratic_form_limit(_widened(traces, self.spreads[steps]), level)

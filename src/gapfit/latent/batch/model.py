@@ -47,7 +47,7 @@ class BatchModel:
         """A batch's steps by sensors as they stood after so many rows, and the first to come."""
         paces = track.pace[:rows][~np.isnan(track.positions[:rows])]
         positions = self.alignment.running(batch.clock[:rows])[paces[-1] if len(paces) else 0]
-        first = int(np.fmax.reduce(positions + 1e-9, initial=-1) // 1) + 1
+        first = int(np.append(-1, positions[~np.isnan(positions)] + 1e-9)[-1] // 1) + 1
         steps = resampled(
             np.where(track.wild, np.nan, batch.x)[:rows], positions, self.alignment.steps
         )

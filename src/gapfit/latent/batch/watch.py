@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gapfit.errors import GapfitError, listed, warn
+from gapfit.errors import GapfitError, warn
 from gapfit.latent.batch.limits import StepLimits
 from gapfit.latent.batch.model import BatchModel
 from gapfit.latent.monitoring import check_alarm_level
@@ -15,13 +15,13 @@ from gapfit.tables.batches import BATCH, Batches
 from gapfit.tables.cells import spelling
 from gapfit.tables.encoded import Encoded
 
-_MOST_FOLLOWED = 1000
+_MOST_FOLLOWED = 200
 
 
 class Watch:
     """`BatchPCA.monitor` and `repair` with a memory: each call gives the batches' next rows.
 
-    It remembers the 1,000 batches that it heard from last, and serves one thread at a time.
+    It remembers the 200 batches that it heard from last, and serves one thread at a time.
     """
 
     def __init__(
@@ -57,12 +57,11 @@ class Watch:
                 del self._followers[next(iter(self._followers))]
             tracks.append(follower.advance(encoded.x[rows], batches.clock[rows]))
             if np.isnan(tracks[-1].positions).any():
-                unplaced.append(name)
+                unplaced.append(own)
         if unplaced:
-            which = "the batch" if batches.ids == [None] else listed(unplaced)
             warn(
-                f"Some rows of {which} cannot be judged: they lie past the end of every normal "
-                "batch, or their progress is unknown."
+                f"Some rows of {batches.named(unplaced)} cannot be judged: they lie past the end "
+                "of every normal batch, or their progress is lost or out of range."
             )
         order = np.argsort(np.concatenate([nowhere, *batches.rows]))
         return batches, Track.joined(tracks, order)
@@ -70,11 +69,12 @@ class Watch:
     def _judge(self, encoded: Encoded, level: float) -> tuple[dict[str, NDArray[Any]], Track]:
         check_alarm_level(level)
         (batches, track), names = self.follow(encoded), encoded.schema.used_names
-        spe_parts, is_blank = self._limits.spe_parts(track), np.isnan(track.residuals).all(axis=1)
-        t2 = np.where(track.freedom > 0, track.t2_parts.sum(axis=1), np.nan)
-        values = np.column_stack([t2, np.where(is_blank, np.nan, np.nansum(spe_parts, axis=1))])
-        limits = np.where(np.isnan(values), np.nan, self._limits.at(track, level))
-        is_over = values > limits
+        values, limits = self._limits.judged(track, level)
+        is_over, is_blank, spe_parts = (
+            values > limits,
+            np.isnan(values[:, 1]),
+            self._limits.spe_parts(track),
+        )
         blame = np.nan_to_num(np.where(is_over[:, 1:], spe_parts, track.t2_parts)).argmax(axis=1)
         is_alarm = is_over.any(axis=1)
         columns = {
