@@ -160,7 +160,10 @@ class TableGaussian:
         return with_numbers(nothing, means), with_numbers(nothing, np.sqrt(variances) * scale)
 
     def sizes(self, x: Floats) -> Floats:
-        return self.estimates(x)[1]
+        """Those expected errors alone."""
+        sizes = np.sqrt(self.model.leave_one_out(self.layout.spread(x))[1])
+        sizes *= self.model.scaling.scale
+        return self.layout.with_numbers(np.broadcast_to(np.nan, x.shape), sizes)
 
     def blindness(self, sizes: Floats) -> Floats:
         """From a cell's size of error, how much of what other columns could say is missing."""

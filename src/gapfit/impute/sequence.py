@@ -10,7 +10,7 @@ from gapfit.errors import GapfitError, counted, warn
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bridges import Timeline, rows_near_ends
 from gapfit.numerics.patterns import occurrences
-from gapfit.tables.cells import Cells, gaps_of, labels_of, spelling
+from gapfit.tables.cells import Cells, labels_of, spelling
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.times import moments
 
@@ -57,7 +57,7 @@ class Log:
         table, places = encoded.table, {}
         for column, position in encoded.placed_columns():
             if column.set_aside in ("the time", "the group"):
-                if position is None or (len(table) and gaps_of(table.cells(position)).all()):
+                if position is None or (len(table) and table.gaps(position).all()):
                     raise GapfitError(
                         f"The rows cannot be put in order, as {column.set_aside} column "
                         f"{column.name!r} is absent or empty."

@@ -150,15 +150,6 @@ def _factorise_block(r: Floats, gaps: Places, k: int, factor: Floats) -> None:
     _factorise(factor, k)
 
 
-@_compiled()
-def _solve_gaps(r: Floats, z: Floats, gaps: Places, k: int, factor: Floats, out: Floats) -> None:
-    """Write −R_bb⁻¹ R_bg z_g to `out`, given zeros in z's gaps. R_bb's factor is left behind."""
-    for a in range(k):
-        out[a] = -_row_times(r, gaps[a], z)
-    _factorise_block(r, gaps, k, factor)
-    _substitute(factor, k, out)
-
-
 @intrinsic
 def _lowest_bit(_: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -412,39 +403,60 @@ def flag_rows_outside(x: Floats, lower: Floats, upper: Floats, out: Mask) -> Non
 
 
 @_compiled("contract")
+def _variances_given_the_rest(
+    r: Floats, gaps: Places, k: int, factor: Floats, work: Floats, out: Floats
+) -> None:
+    """Write 1 / (R_jj − R_jb R_bb⁻¹ R_bj) for an observed cell, and R_bb⁻¹'s diagonal for a gap."""
+    for j in range(len(out)):
+        out[j] = r[j, j]
+    for a in range(k):  # Row a of L⁻¹ R_b, by forward substitution.
+        for j in range(len(out)):
+            work[a, j] = r[gaps[a], j]
+        for b in range(a):
+            for j in range(len(out)):
+                work[a, j] -= factor[a, b] * work[b, j]
+        for j in range(len(out)):
+            work[a, j] *= factor[a, a]
+            out[j] -= work[a, j] ** 2
+    for j in range(len(out)):
+        out[j] = 1.0 / max(out[j], _LEAST_PIVOT)
+    _invert(factor, k, work)
+    for a in range(k):
+        out[gaps[a]] = work[a, a]
+
+
+@_compiled("contract")
 def leave_one_out_rows(
     x: Floats, mean: Floats, per_scale: Floats, r: Floats, residuals: Floats, variances: Floats
 ) -> None:
     """Estimate each cell from the row's other observed ones, in standardised units.
 
-    With x the filled row and d_j = R_jj − R_jb R_bb⁻¹ R_bj, an observed cell's residual is
-    (Rx)_j / d_j and its variance 1 / d_j. A gap has no residual, and its variance is in R_bb⁻¹.
+    With x the filled row, an observed cell's residual is (Rx)_j times its variance. A gap has none.
     """
     n, p = x.shape
-    gaps, z, solution, d = np.empty(p, np.uint32), np.empty(p), np.empty(p), np.empty(p)
-    factor, inverse, halfway = np.empty((p, p)), np.empty((p, p)), np.empty((p, p))
+    gaps, z, solution = np.empty(p, np.uint32), np.empty(p), np.empty(p)
+    factor, work = np.empty((p, p)), np.empty((p, p))
     for i in range(n):
         k = _find_gaps(x, i, gaps)
+        is_repeat = i > 0
+        for j in range(p * is_repeat):
+            is_repeat &= np.isnan(x[i, j]) == np.isnan(x[i - 1, j])
+        if is_repeat:  # The factor and the variances depend on the pattern alone.
+            for j in range(p):
+                variances[i, j] = variances[i - 1, j]
+        else:
+            _factorise_block(r, gaps, k, factor)
+            _variances_given_the_rest(r, gaps, k, factor, work, variances[i])
         _standardise(x, i, mean, per_scale, z)
-        _solve_gaps(r, z, gaps, k, factor, solution)
-        for j in range(p):
-            d[j] = r[j, j]
-        for a in range(k):  # Row a of L⁻¹ R_b, by forward substitution.
-            z[gaps[a]] = solution[a]
-            for j in range(p):
-                halfway[a, j] = r[gaps[a], j]
-            for b in range(a):
-                for j in range(p):
-                    halfway[a, j] -= factor[a, b] * halfway[b, j]
-            for j in range(p):
-                halfway[a, j] *= factor[a, a]
-                d[j] -= halfway[a, j] ** 2
-        for j in range(p):
-            variances[i, j] = 1.0 / max(d[j], _LEAST_PIVOT)
-            residuals[i, j] = _row_times(r, j, z) * variances[i, j]
-        _invert(factor, k, inverse)
         for a in range(k):
-            residuals[i, gaps[a]], variances[i, gaps[a]] = np.nan, inverse[a, a]
+            solution[a] = -_row_times(r, gaps[a], z)
+        _substitute(factor, k, solution)
+        for a in range(k):
+            z[gaps[a]] = solution[a]
+        for j in range(p):
+            residuals[i, j] = _row_times(r, j, z) * variances[i, j]
+        for a in range(k):
+            residuals[i, gaps[a]] = np.nan
 
 
 @_compiled("contract")

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from gapfit.numerics.arrays import Floats
+from gapfit.numerics.codes import could_be_code
 from gapfit.stream.notices import kind_of
 from gapfit.stream.parts import Parts
 from gapfit.stream.workers import Workers
@@ -107,6 +108,8 @@ def _digest(column: pl.Series, count: int) -> Floats:
     values = column.alias("cell").cast(pl.Float64).drop_nulls().drop_nans().to_numpy()
     if len(values) <= count + 2 * _EXTREMES_KEPT:
         return values.copy()
+    if not any(map(could_be_code, ends := [float(values.min()), float(values.max())])):
+        return np.append(values[:: 1 + len(values) // count], ends)
     parted = np.partition(values, [_EXTREMES_KEPT, -_EXTREMES_KEPT])
     low, rest, high = np.split(parted, [_EXTREMES_KEPT, -_EXTREMES_KEPT])
     return np.concatenate([low, rest[:: 1 + len(rest) // count], high])

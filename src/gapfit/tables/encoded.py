@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from gapfit.errors import counted, warn
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.guarded import GuardedFill
-from gapfit.tables.cells import gaps_of
 from gapfit.tables.columns import Column, reasons
 from gapfit.tables.frames import ArrayTable, FrameTable, Patch, Table
 from gapfit.tables.results import result_library, table_of_columns
@@ -78,7 +77,7 @@ class Encoded:
         if unfilled := [
             column
             for column, j in self.placed_columns()
-            if column.set_aside and j is not None and gaps_of(self.table.cells(j)).any()
+            if column.set_aside and j is not None and self.table.gaps(j).any()
         ]:
             warn(f"Gaps that cannot be estimated are left in {reasons(unfilled)}.")
 

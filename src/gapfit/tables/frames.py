@@ -49,6 +49,9 @@ class ArrayTable:
     def cells(self, position: int) -> Cells:
         return cells_of(self.array[:, position])
 
+    def gaps(self, position: int) -> Mask:
+        return gaps_of(self.cells(position))
+
     def labels(self, position: int) -> Labels:
         return exact_labels(self.array[:, position].tolist())
 
@@ -91,6 +94,16 @@ class FrameTable:
 
     def cells(self, position: int) -> Cells:
         return cells_of(self._series(position))
+
+    def gaps(self, position: int) -> Mask:
+        series = self._series(position)
+        if not series.implementation.is_polars() or series.dtype == nw.Object:
+            return gaps_of(cells_of(series))
+        own = series.to_native().alias("cell")  # Its nulls show without reading the values.
+        gaps: Mask = (
+            own.is_nan().fill_null(True) if own.dtype.is_float() else own.is_null()
+        ).to_numpy()
+        return gaps
 
     def labels(self, position: int) -> Labels:
         return exact_labels(self._series(position).to_list())
@@ -170,4 +183,4 @@ def position_of(column: str | int, names: list[str], role: str) -> int:
 
 
 def gap_mask(table: Table) -> Mask:
-    return np.column_stack([gaps_of(table.cells(j)) for j in range(len(table.names))])
+    return np.array([table.gaps(j) for j in range(len(table.names))]).T
