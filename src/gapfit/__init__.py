@@ -13,16 +13,16 @@ if TYPE_CHECKING:
     from gapfit.impute.imputer import GapImputer as GapImputer
     from gapfit.impute.pooling import pool as pool
     from gapfit.latent.batch.estimator import BatchPCA as BatchPCA
-    from gapfit.latent.parafac import Parafac as Parafac
     from gapfit.latent.pca import PCA as PCA
     from gapfit.latent.pls import PLS as PLS
+    from gapfit.latent.threeway.estimator import Parafac as Parafac
     from gapfit.predict.comparison import Comparison as Comparison
     from gapfit.predict.comparison import compare as compare
     from gapfit.predict.estimators import GapClassifier as GapClassifier
     from gapfit.predict.estimators import GapRegressor as GapRegressor
     from gapfit.store.archive import load as load
     from gapfit.store.archive import save as save
-    from gapfit.tables.reading import read_table as read_table
+    from gapfit.tables.files.reading import read_table as read_table
 
 __version__ = "0.3.0"
 
@@ -37,14 +37,14 @@ _HOMES = {
     "GapfitWarning": "errors",
     "PCA": "latent.pca",
     "PLS": "latent.pls",
-    "Parafac": "latent.parafac",
+    "Parafac": "latent.threeway.estimator",
     "Profile": "diagnose.profiling",
     "ampute": "diagnose.amputation",
     "compare": "predict.comparison",
     "load": "store.archive",
     "pool": "impute.pooling",
     "profile": "diagnose.profiling",
-    "read_table": "tables.reading",
+    "read_table": "tables.files.reading",
     "save": "store.archive",
 }
 

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 from gapfit.numerics.nonnegative import solve_nonnegative
 from gapfit.numerics.parafac import (
-    Cells,
+    Observed,
     core_consistency,
     fit_factors,
     is_connected,
@@ -48,7 +48,7 @@ def test_nonnegative_solves_match_scipy_from_any_guess(rng, rank):
 @pytest.mark.parametrize("mode", range(3))
 def test_normal_equations_are_those_of_each_slices_observed_cells(rng, mode):
     x, factors = noisy(rng, (5, 9, 7), rank=3)
-    cells, plain = Cells.of(x), regressions(x, factors, mode)
+    cells, plain = Observed.of(x), regressions(x, factors, mode)
     assert_allclose(cells.grams(factors, mode), [design.T @ design for design, _ in plain])
     assert_allclose(cells.sums(factors, mode), [design.T @ seen for design, seen in plain])
 
@@ -87,7 +87,7 @@ def test_core_consistency_is_that_of_a_core_fitted_to_the_observed_cells(rng):
     design = np.einsum("ip,jq,kr->ijkpqr", *factors)[seen].reshape(-1, 27)
     core = np.linalg.lstsq(design, x[seen])[0]
     expected = 100 * (1 - np.sum((core - ideal.ravel()) ** 2) / 3)
-    assert_allclose(core_consistency(Cells.of(x), factors), expected)
+    assert_allclose(core_consistency(Observed.of(x), factors), expected)
 
 
 def test_a_slice_that_leans_on_an_unsupported_one_is_unsupported_too():
@@ -107,6 +107,6 @@ def test_one_cell_connects_two_blocks():
 
 def test_the_reach_of_noise_is_near_that_of_its_autoregression(rng):
     x = lfilter([1], [1, -0.7], rng.normal(size=(20, 200, 30)), axis=1)
-    noise = Noise.of(Cells.of(x), tuple(np.zeros((size, 1)) for size in x.shape))
+    noise = Noise.of(Observed.of(x), tuple(np.zeros((size, 1)) for size in x.shape))
     assert_allclose(noise.reaches, [1.7 / 0.3, 1], rtol=0.3)
     assert_allclose(noise.variance, 1 / (1 - 0.7**2), rtol=0.03)

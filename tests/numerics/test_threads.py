@@ -90,16 +90,18 @@ def test_an_estimator_starts_threads_only_if_its_n_jobs_allows(four_cores, rng, 
 FORKING = """
 import multiprocessing, threading
 from concurrent.futures import ThreadPoolExecutor
-import numpy as np, gapfit
+import numpy as np, polars as pl, gapfit
 
 rng = np.random.default_rng(0)
 x = rng.normal(size=(300, 1)) * [1, 2, 3, 4] + rng.normal(size=(300, 4))
 y, x = x.sum(axis=1), np.where(rng.random(x.shape) < 0.1, np.nan, x)
 pca, many = gapfit.PCA().fit(x), np.tile(x, (500, 1))
 trees, regressor = gapfit.GapImputer("trees").fit(x), gapfit.GapRegressor("trees", "mark").fit(x, y)
+frame = pl.DataFrame(x, ["x0", "x1", "x2", "x3"], orient="row").with_columns(a=1, b=2)[:, :4]
 
 def work(_):
-    verdicts = pca.monitor(x)["spe"].to_numpy()
+    verdicts = pca.monitor(x)["spe"].to_numpy() + pca.transform(frame)[:, 0]
+    verdicts += sum(column.to_numpy() for column in trees.transform(frame))
     answers = pca.fill(many), verdicts, trees.fill(x), regressor.predict_interval(many[:3000])
     return [answer.sum() for answer in answers]
 

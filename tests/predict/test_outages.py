@@ -215,7 +215,7 @@ def test_what_a_lost_column_holds_is_ignored_and_most_may_be_lost(lender, rng):
 
 def test_mistakes_are_refused_with_the_cause(lender, rng):
     X, bad = loans(rng, 20)
-    with pytest.raises(GapfitError, match=r"lost names 'Debt'.*did you mean 'debt'"):
+    with pytest.raises(GapfitError, match=r"no such column 'Debt': did you mean 'debt'"):
         lender.predict(X, lost=["Debt"])
     with pytest.raises(GapfitError, match="list of lists"):
         lender.rehearse(X, bad, groups=["debt"])

@@ -14,7 +14,7 @@ from simulated import batches, correlated, hide, people
 import gapfit
 from gapfit.predict.strategies import STRATEGIES
 from gapfit.store.archive import FORMAT_VERSION
-from gapfit.tables.markers import GapMarkers
+from gapfit.tables.files.markers import GapMarkers
 from gapfit.tables.partitions import Sampling
 
 FIXTURES = Path(__file__).with_name("fixtures")

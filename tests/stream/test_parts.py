@@ -192,6 +192,16 @@ def test_batches_are_followed_across_borders(run, rng):
     both_ways(run, f"monitor m.gapfit {write(table, 'in.csv')}", rows=130)
 
 
+def test_a_batch_that_has_been_forgotten_is_not_taken_for_a_new_one(run, rng, monkeypatch):
+    table = batches(rng, 30).drop("done")
+    gapfit.save(gapfit.BatchPCA().fit(table, "batch"), "m.gapfit")
+    monkeypatch.setattr("gapfit.latent.batch.watch._MOST_FOLLOWED", 5)
+    both_ways(run, f"monitor m.gapfit {write(table, 'in.csv')}", rows=400)
+    write(table.sort(pl.int_range(pl.len()).over("batch"), maintain_order=True), "in.csv")
+    assert "sort the table" in run("monitor m.gapfit in.csv -o v.csv --chunk-rows 400", 2).err
+    assert not Path("v.csv").exists()
+
+
 def test_a_fit_says_what_came_from_every_row_and_what_from_a_sample(run, rng, monkeypatch):
     for name in ("passes._SAMPLE_CELLS", "passes._LARGE_SAMPLE_CELLS"):
         monkeypatch.setattr(f"gapfit.tables.{name}", 1)

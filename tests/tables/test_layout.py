@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from gapfit import GapfitError
-from gapfit.tables import limits
+from gapfit.tables.files import limits
 
 ROWS = [("a", 1.5, 10), ("b", 2.5, 30), ("c", 0.5, 20), ("d", 1.25, 40), ("e", 3.5, 25)]
 NAMES, BODY = "tag,flow,level\n", "".join(f"{a},{b},{c}\n" for a, b, c in ROWS)

@@ -3,7 +3,7 @@ import stat
 import pytest
 
 from gapfit import GapfitError
-from gapfit.tables.outputs import check_destination, whole_file
+from gapfit.tables.files.outputs import check_destination, whole_file
 
 
 def test_an_interrupted_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):

@@ -7,7 +7,7 @@ from dialects import random_table, saved
 from polars.testing import assert_frame_equal
 
 from gapfit import GapfitWarning, GapImputer, read_table
-from gapfit.tables import delimited
+from gapfit.tables.files import delimited
 
 
 @pytest.mark.parametrize("seed", range(120))

@@ -47,8 +47,8 @@ def ampute(
         Another seed hides other values.
     """
     from gapfit.diagnose.amputation import ampute as hide
-    from gapfit.tables.outputs import check_destination
-    from gapfit.tables.writing import output_format, write_table
+    from gapfit.tables.files.outputs import check_destination
+    from gapfit.tables.files.writing import output_format, write_table
 
     check_destination(output, [data])
     output_format(output)

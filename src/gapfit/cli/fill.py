@@ -82,7 +82,7 @@ def fill(
     from gapfit.cli.fills import Filler
     from gapfit.store import archive
     from gapfit.stream.answers import answer
-    from gapfit.tables.outputs import check_destination
+    from gapfit.tables.files.outputs import check_destination
 
     if model and (method or time or group or drop or ordered or unordered):
         raise GapfitError(
@@ -145,11 +145,12 @@ def _fitted(
     group: str | None,
 ) -> Any:
     from gapfit.impute.imputer import GapImputer
+    from gapfit.tables.frames import columns_named
     from gapfit.tables.times import time_column
 
     names = [name for name in source.names if name not in drop]
     if time is None and ordered is not False:
-        time = time_column([source.first.table[name] for name in names], group)
+        time = time_column(columns_named(source.first.table, names), group)
     order: Any = ("auto" if time or group else False) if ordered is None else ordered
     imputer = GapImputer(method, order, time, group).fit(source.for_fitting(names))
     imputer.gap_markers_ = source.first.markers

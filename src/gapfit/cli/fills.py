@@ -10,8 +10,8 @@ from gapfit.cli.options import check_no_clash
 from gapfit.errors import collected_warnings
 from gapfit.numerics.arrays import Indices
 from gapfit.stream.answers import Answer
+from gapfit.tables.files.reading import TableFile
 from gapfit.tables.frames import as_table, gap_mask
-from gapfit.tables.reading import TableFile
 
 
 @dataclass(frozen=True, eq=False)

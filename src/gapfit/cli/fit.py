@@ -95,8 +95,8 @@ def fit(
     from gapfit.store.archive import save
     from gapfit.tables.cells import gaps_of
     from gapfit.tables.columns import refuse_numbers_as_text
-    from gapfit.tables.frames import as_table
-    from gapfit.tables.outputs import check_destination
+    from gapfit.tables.files.outputs import check_destination
+    from gapfit.tables.frames import as_table, columns_named
     from gapfit.tables.passes import Sample
 
     if target in (group, time):
@@ -109,7 +109,7 @@ def fit(
         names, counters = pick_inputs(source.first.table, data, roles, use)
         sample = Sample.of(source.for_fitting(source.names), large=True)
         frame = sample.frame
-        features = frame[:, [frame.columns.index(name) for name in names]]
+        features = columns_named(frame, names)
         y = as_table(frame).cells(frame.columns.index(target))
         if task is None:
             refuse_numbers_as_text(target, y)

@@ -68,7 +68,7 @@ def monitor(
     from gapfit.latent.batch.estimator import BatchPCA
     from gapfit.latent.estimator import LatentEstimator
     from gapfit.store.archive import load
-    from gapfit.tables.outputs import whole_file
+    from gapfit.tables.files.outputs import whole_file
 
     output = None if output == _STANDARD_STREAM else output
     whole_for = streaming.check_outputs(filter(None, [output, forecast]), data, [model])
@@ -84,7 +84,7 @@ def monitor(
         raise GapfitError(
             f"{model} knows no batches to forecast: make one with gapfit pca --batch."
         )
-    judge = Judge.of(latent, repair, level, list(dict.fromkeys(keep)))
+    judge = Judge.of(latent, repair, level, list(dict.fromkeys(keep)), data == _STANDARD_STREAM)
 
     if data != _STANDARD_STREAM:
         if output is None:
@@ -124,7 +124,7 @@ def _answer_file(
 ) -> Any:
     """Write the outputs, and return the tally."""
     from gapfit.stream.answers import answer
-    from gapfit.tables.writing import write_table
+    from gapfit.tables.files.writing import write_table
 
     tally = reduce(iadd, answer(source, judge.answer_part, [output], "Judging"))
     with collected_warnings():  # Judging has given them.

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     import polars as pl
 
     from gapfit.tables.estimator import TableEstimator
-    from gapfit.tables.findings import Findings
-    from gapfit.tables.markers import GapMarkers, Rule
-    from gapfit.tables.reading import Reader, TableFile
+    from gapfit.tables.files.findings import Findings
+    from gapfit.tables.files.markers import GapMarkers, Rule
+    from gapfit.tables.files.reading import Reader, TableFile
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Json = Annotated[bool, Parameter(help="Print the summary as JSON, for programs.")]
@@ -69,14 +69,14 @@ class Reading:
 
     @property
     def markers(self) -> "GapMarkers":
-        from gapfit.tables.markers import GapMarkers
+        from gapfit.tables.files.markers import GapMarkers
 
         missing, kept = (tuple(map(_rule, tokens)) for tokens in (self.missing, self.not_missing))
         return GapMarkers(missing, kept, self.decimal, self.dates)
 
     def reader(self, needs: "Needs") -> "Reader":
         """For a model, it uses the training file's markers and its kinds of column."""
-        from gapfit.tables.reading import Reader
+        from gapfit.tables.files.reading import Reader
 
         model = needs.model
         markers = model.gap_markers_.then(self.markers) if model else self.markers
@@ -124,7 +124,7 @@ def check_columns(wanted: list[str], present: list[str], path: Path) -> None:
 
 
 def check_report(report: Path | None, others: Iterable[Path | None]) -> None:
-    from gapfit.tables.outputs import check_destination
+    from gapfit.tables.files.outputs import check_destination
 
     if report is not None:
         check_destination(report, filter(None, others))

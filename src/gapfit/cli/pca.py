@@ -1,7 +1,7 @@
 """gapfit pca."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -20,10 +20,7 @@ from gapfit.cli.options import (
 )
 from gapfit.cli.printing import set_aside_unwarned
 from gapfit.cli.streaming import Streaming
-from gapfit.errors import GapfitError, listed
-
-if TYPE_CHECKING:
-    from gapfit.latent.pca import PCA
+from gapfit.errors import GapfitError
 
 
 def pca(
@@ -71,7 +68,9 @@ def pca(
     from gapfit.latent.batch.estimator import BatchPCA
     from gapfit.latent.pca import PCA
     from gapfit.store.archive import save
-    from gapfit.tables.outputs import check_destination
+    from gapfit.tables.files.loadings import read_loadings
+    from gapfit.tables.files.outputs import check_destination
+    from gapfit.tables.frames import columns_named
     from gapfit.tables.passes import Sample
 
     check_destination(output, [path for path in (data, loadings) if path])
@@ -84,12 +83,11 @@ def pca(
             )
         roles = [batch, *filter(None, [progress])]
         needs = Needs(names=[*roles, *drop, *use], unused=[batch, *drop], labels=[batch])
-        with (
-            streaming.open(data, reading, needs, output, "--batch") as source,
-            set_aside_unwarned(),
-        ):
-            names, counters = pick_inputs(source.first.table, data, drop, [*roles, *use])
-            rows: Any = source.for_fitting(names)
+        streaming.refuse_for("--batch")
+        frame = reading.read(data, needs).table
+        names, counters = pick_inputs(frame, data, drop, [*roles, *use])
+        rows = columns_named(frame, names)
+        with set_aside_unwarned():
             batch_model = BatchPCA(components, steps).fit(rows, batch, progress)
         batch_model.gap_markers_ = reading.markers
         save(batch_model, output)
@@ -106,7 +104,11 @@ def pca(
             )
     elif data is None:
         raise GapfitError("Give a DATA file of normal operation, or --loadings, or both.")
-    model = _from_file(loadings) if loadings else PCA(components, scale, method or "conditional")
+    model = (
+        PCA.from_loadings(*read_loadings(loadings))
+        if loadings
+        else PCA(components, scale, method or "conditional")
+    )
     count, table = 0, None
     if data is not None:
         needs = Needs(model) if loadings else Needs(names=[*drop, *use], unused=drop)
@@ -128,31 +130,3 @@ def pca(
         remark = f"It explains {explained:.0%} of the variance."
     summary["explained_variance"] = explained
     sensors.announce(summary, "PCA", [remark], (data or loadings or output, table), report, json)
-
-
-def _from_file(path: Path) -> "PCA":
-    import polars as pl
-
-    from gapfit.latent.pca import PCA
-    from gapfit.tables.markers import GapMarkers
-    from gapfit.tables.reading import Reader
-
-    source = Reader(GapMarkers()).read(path)
-    source.findings.report(path, used=())
-    names, numbers = source.cells.to_series(0).cast(pl.String), source.table.get_columns()[1:]
-    if source.table.dtypes[0].is_float() or names.has_nulls() or not numbers:
-        raise GapfitError(
-            f"The first column of {path} must name the sensors, and the rest be numbers."
-        )
-    if broken := [c.name for c in numbers if not c.dtype.is_numeric() or c.has_nulls()]:
-        raise GapfitError(f"{listed(broken)} in {path} must have a number for every sensor.")
-    columns = {column.name.lower(): column.to_numpy() for column in numbers}
-    # Under any other name, a mean or a scale would pass for a component.
-    if not {"mean", "scale"} < columns.keys():
-        raise GapfitError(
-            f"{path} needs the columns 'mean' and 'scale' (ones, if the model is not scaled), and "
-            f"one for each component, but it has {listed(columns)}."
-        )
-    mean, scale = columns.pop("mean"), columns.pop("scale")
-    loadings = list(zip(*columns.values(), strict=True))
-    return PCA.from_loadings(loadings, mean, scale, names.str.strip_chars().to_list())

@@ -50,11 +50,10 @@ def pls(
     drop
         A column to leave out. May be repeated.
     """
-    import polars as pl
-
     from gapfit.latent.pls import PLS
     from gapfit.store.archive import save
-    from gapfit.tables.outputs import check_destination
+    from gapfit.tables.files.outputs import check_destination
+    from gapfit.tables.frames import columns_named
     from gapfit.tables.passes import Sample
 
     check_destination(output, [data])
@@ -63,9 +62,7 @@ def pls(
     with streaming.open(data, reading, needs, output) as source, set_aside_unwarned():
         names, set_aside = pick_inputs(source.first.table, data, [*target, *drop], use)
         sample = Sample.of(source.for_fitting(source.names), large=True)
-        table, targets = (
-            pl.DataFrame([sample.frame[n] for n in dict.fromkeys(own)]) for own in (names, target)
-        )
+        table, targets = (columns_named(sample.frame, dict.fromkeys(n)) for n in (names, target))
         model = PLS(components, scale).fit(table, targets)
         model.sampling_ = sample.sampling()
     model.gap_markers_ = reading.markers

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
     from gapfit.latent.pls import PLS
     from gapfit.predict.estimators import GapPredictor
-    from gapfit.predict.outages.arrivals import Findings
+    from gapfit.predict.outages.arrivals import Checkup
     from gapfit.stream.answers import Answer
-    from gapfit.tables.reading import TableFile
+    from gapfit.tables.files.reading import TableFile
 
 _USUAL_LEVEL = 0.9
 _MOST_LISTED = 10
@@ -69,21 +69,19 @@ def predict(
         )
     if level is None and isinstance(predictor, GapRegressor) and predictor.outlook_:
         level = _USUAL_LEVEL
-    lost_names, kept = predictor.schema_.names_of(lost, "--lost"), list(dict.fromkeys(keep))
-    needs, job = (
-        Needs(predictor, kept, lost_names),
-        partial(_answer_part, predictor, kept, lost_names, level),
-    )
+    lost_names, kept = predictor.schema_.names_of(lost), list(dict.fromkeys(keep))
+    needs = Needs(predictor, kept, lost_names)
+    job = partial(_answer_part, predictor, kept, lost_names, level)
     with streaming.open(data, reading, needs, output, whole_for) as source:
         columns, each = zip(*answer(source, job, [output], "Predicting"), strict=True)
 
     summary: dict[str, Any] = {"rows": sum(source.lengths), "columns": columns[0]}
     if not isinstance(predictor, PLS):
-        findings: Findings = reduce(add, each)
-        cost = findings.cost(predictor.outlook_)
-        summary |= {"level": level, **findings.counts}
+        checkup: Checkup = reduce(add, each)
+        cost = checkup.cost(predictor.outlook_)
+        summary |= {"level": level, **checkup.counts}
         summary |= {
-            "surprises": [*map(asdict, findings.worst_first())],
+            "surprises": [*map(asdict, checkup.worst_first())],
             "cost": cost and asdict(cost),
         }
     (say_json if json else _describe)(summary | {"output": str(output)})
@@ -96,7 +94,7 @@ def _answer_part(
     level: float | None,
     part: "TableFile",
     _: None,
-) -> tuple[list["Answer"], tuple[list[str], "Findings | None"]]:
+) -> tuple[list["Answer"], tuple[list[str], "Checkup | None"]]:
     """With the answer come its columns, and what its rows lack."""
     import polars as pl
 
@@ -104,12 +102,12 @@ def _answer_part(
     from gapfit.stream.answers import Answer
 
     if isinstance(model, PLS):
-        results, findings = _from_sensors(model, part.table, lost), None
+        results, checkup = _from_sensors(model, part.table, lost), None
     else:
-        results, findings = _from_table(model, part.table, lost, level)
+        results, checkup = _from_table(model, part.table, lost, level)
     check_no_clash(kept, results.columns)
     table = pl.DataFrame([*(part.table[name] for name in kept), *results])
-    return [Answer(table, kept)], (table.columns, findings)
+    return [Answer(table, kept)], (table.columns, checkup)
 
 
 def _from_sensors(model: "PLS", table: "pl.DataFrame", lost: list[str]) -> "pl.DataFrame":
@@ -123,7 +121,7 @@ def _from_sensors(model: "PLS", table: "pl.DataFrame", lost: list[str]) -> "pl.D
 
 def _from_table(
     model: "GapPredictor", table: "pl.DataFrame", lost: list[str], level: float | None
-) -> tuple["pl.DataFrame", "Findings"]:
+) -> tuple["pl.DataFrame", "Checkup"]:
     import polars as pl
 
     from gapfit.predict.estimators import GapClassifier, receive
@@ -143,7 +141,7 @@ def _from_table(
     checks = table_of_columns(arrival.checks, "polars").with_columns(
         pl.col(pl.String).replace("", None)
     )
-    return pl.DataFrame(results).hstack(checks), arrival.findings()
+    return pl.DataFrame(results).hstack(checks), arrival.checkup()
 
 
 def _describe(summary: dict[str, Any]) -> None:

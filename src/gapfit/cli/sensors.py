@@ -91,9 +91,8 @@ def announce(
         f"Blind spots: while one of {listed(blind, 5)} is lost, a fault there may go unseen."
     ] * bool(blind)
     if report:
-        import polars as pl
-
         from gapfit.report.sensors import model_page
+        from gapfit.tables.frames import columns_named
 
         tally = Counter(own["verdict"] for own in summary["replaceability"][: len(sensors)])
         verdict = ", ".join(f"{words} ({count:,})" for words, count in tally.most_common())
@@ -102,10 +101,9 @@ def announce(
             verdict and f"How each sensor's estimate does when it is lost: {verdict}.",
             *cautions,
         ]
-        readings = (
-            None if table is None else pl.DataFrame([table[c] for c in sensors if c in table])
-        )
-        model_page(path.name, sentences, summary["replaceability"], readings).write(report)
+        if table is not None:
+            table = columns_named(table, (name for name in sensors if name in table))
+        model_page(path.name, sentences, summary["replaceability"], table).write(report)
     if json:
         say_json(summary)
         return

@@ -51,14 +51,12 @@ class Streaming:
         from gapfit.stream.parts import OnePart
         from gapfit.stream.source import Source, parts_of
         from gapfit.stream.workers import workers_at
-        from gapfit.tables.outputs import scratch_beside
+        from gapfit.tables.files.outputs import scratch_beside
 
         if self.chunk_rows is not None and self.chunk_rows < 1:
             raise GapfitError(f"--chunk-rows must be 1 or more, not {self.chunk_rows}.")
-        if whole_for and (self.chunk_rows or self.scheduler):
-            raise GapfitError(
-                f"{whole_for} takes the table in one piece: leave out --chunk-rows and --scheduler."
-            )
+        if whole_for:
+            self.refuse_for(whole_for)
         reader = reading.reader(needs)
         reader.check(path)
         with (
@@ -76,14 +74,20 @@ class Streaming:
             reading.report(path, source.names, source.survey.findings, needs)
             yield source
 
+    def refuse_for(self, what: str) -> None:
+        if self != Streaming():
+            raise GapfitError(
+                f"{what} takes the table in one piece: leave out --chunk-rows and --scheduler."
+            )
+
     def check_outputs(self, outputs: Iterable[Path], data: Path, others: list[Path]) -> str | None:
         """Refuse tables that cannot be written, and name the first that must be written whole.
 
         One without an extension is a folder of Parquet files, if the input is or workers write it.
         """
-        from gapfit.tables.formats import Format
-        from gapfit.tables.outputs import check_destination
-        from gapfit.tables.writing import output_format
+        from gapfit.tables.files.formats import Format
+        from gapfit.tables.files.outputs import check_destination
+        from gapfit.tables.files.writing import output_format
 
         taken, whole_for = [data, *others], None
         for path in outputs:

@@ -15,11 +15,12 @@ from gapfit.cli.options import Reading, check_columns, check_no_clash
 from gapfit.cli.verdict_summary import BatchTally, RowTally, Tally
 from gapfit.errors import GapfitWarning
 from gapfit.latent.batch.estimator import BatchPCA
+from gapfit.latent.batch.watch import Watch
 from gapfit.latent.estimator import LatentEstimator
 from gapfit.stream.answers import Answer
 from gapfit.tables.batches import BATCH, PROGRESS
-from gapfit.tables.lines import LineReader
-from gapfit.tables.reading import TableFile
+from gapfit.tables.files.lines import LineReader
+from gapfit.tables.files.reading import TableFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +35,15 @@ class Judge:
 
     @classmethod
     def of(
-        cls, model: LatentEstimator | BatchPCA, repair: bool, level: float, keep: list[str]
+        cls,
+        model: LatentEstimator | BatchPCA,
+        repair: bool,
+        level: float,
+        keep: list[str],
+        is_live: bool,
     ) -> "Judge":
         own = model.watch() if isinstance(model, BatchPCA) else model
+        own = own.in_one_table() if isinstance(own, Watch) and not is_live else own
         return cls(model, own.repair if repair else own.monitor, repair, level, keep)
 
     @property

@@ -14,6 +14,7 @@ from gapfit.tables.cells import Cells, Labels, gaps_of
 from gapfit.tables.columns import describe
 from gapfit.tables.estimator import seed_from
 from gapfit.tables.frames import Table, as_table, position_of
+from gapfit.tables.schema import Columns, each_of
 
 _MECHANISMS, _RULES = ("mcar", "mar", "mnar"), ("smooth", "threshold")
 _LOG_ODDS_PER_SD = 1.5
@@ -23,7 +24,7 @@ def ampute(
     X: Any,
     mechanism: Literal["mcar", "mar", "mnar"] = "mcar",
     rate: float = 0.2,
-    columns: Iterable[str | int] | str | int | None = None,
+    columns: Columns | None = None,
     *,
     rule: Literal["smooth", "threshold"] = "smooth",
     by: str | int | None = None,
@@ -83,7 +84,7 @@ def ampute(
 
 def _roles(
     table: Table,
-    columns: Iterable[str | int] | str | int | None,
+    columns: Columns | None,
     by: str | int | None,
     is_mar: bool,
 ) -> tuple[list[int], list[int]]:
@@ -94,15 +95,12 @@ def _roles(
         return [j for j in among if not describe(names[j], table.cells(j)).set_aside]
 
     def can_decide(j: int) -> bool:
-        return not gaps_of(table.cells(j)).any() and bool(
-            np.ptp(_normal_scores(table.cells(j))) > 0
-        )
+        return not table.gaps(j).any() and bool(np.ptp(_normal_scores(table.cells(j))) > 0)
 
     if columns is None:
         chosen = usable(range(len(names)))
     else:
-        given = [columns] if isinstance(columns, str | int | np.integer) else columns
-        chosen = list(dict.fromkeys(position_of(column, names, "such") for column in given))
+        chosen = list(dict.fromkeys(position_of(c, names, "such") for c in each_of(columns)))
     if not is_mar:
         return chosen, []
     if by is not None:

@@ -14,9 +14,9 @@ from gapfit.diagnose.little import McarTest
 from gapfit.errors import counted
 from gapfit.numerics.arrays import Indices, Mask
 from gapfit.numerics.bridges import gap_lengths
-from gapfit.numerics.patterns import distinct_patterns
+from gapfit.numerics.patterns import common_patterns
 from gapfit.tables.cells import Labels, gaps_of
-from gapfit.tables.frames import Table, as_table, position_of
+from gapfit.tables.frames import Table, as_table, gap_mask, position_of
 from gapfit.tables.results import result_library, table_of_columns
 from gapfit.tables.times import moments
 
@@ -104,7 +104,7 @@ def profile(X: Any, target: str | int | None = None, time: str | int | None = No
         None if c is None else position_of(c, names, role)
         for c, role in ((target, "target"), (time, "time"))
     )
-    gaps = np.array([gaps_of(table.cells(j)) for j in range(len(names))])
+    gaps = gap_mask(table).T
     in_order = gaps if clock is None else gaps[:, np.argsort(moments(table, clock), kind="stable")]
     counts, rows = gaps.sum(axis=1), len(table)
     partial = np.flatnonzero((counts > 0) & (counts < rows))
@@ -167,12 +167,11 @@ def _tests(table: Table, tested: Indices, aim: int | None) -> tuple[list[Finding
 
 def _patterns(gaps: Mask, names: list[str], library: str) -> tuple[Any, int]:
     """The table of the commonest, and how many there are with any gap."""
-    firsts, places = distinct_patterns(gaps)
-    counts, labels = np.bincount(places), np.array(names, dtype=object)
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
+    (examples, counts), labels = common_patterns(gaps), np.array(names, dtype=object)
+    commonest, rows = gaps[examples[:_MOST_PATTERNS]], counts[:_MOST_PATTERNS]
     columns = {
-        "missing": np.array([", ".join(labels[gaps[i]]) for i in firsts[commonest]], dtype=object),
-        "rows": counts[commonest],
-        "share": counts[commonest] / len(gaps),
+        "missing": np.array([", ".join(labels[pattern]) for pattern in commonest], dtype=object),
+        "rows": rows,
+        "share": rows / len(gaps),
     }
-    return table_of_columns(columns, library), int(gaps[firsts].any(axis=1).sum())
+    return table_of_columns(columns, library), int(gaps[examples].any(axis=1).sum())

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 from gapfit.errors import collected_warnings
 from gapfit.impute.doubt import relative_errors
-from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.arrays import Mask
 from gapfit.numerics.bridges import hidden_like
 from gapfit.tables.frames import as_table
 from gapfit.tables.schema import Schema
@@ -38,16 +38,16 @@ def audit(model: Any, table: pl.DataFrame, has_intervals: bool, ordered: bool) -
     schema: Schema = model.schema_
     rng = np.random.default_rng(0)
     with collected_warnings():
-        x = _encoded(schema, table)
+        x = schema.read(table)
         known = ~np.isnan(x) & ~((x < 0) & (schema.level_counts > 0))
         fills, hits = np.full((2, *x.shape), np.nan)
         for _ in range(min(_MOST_PASSES, 1 + int(_CELLS_WANTED / _SHARE) // max(len(x), 1))):
             gaps = hidden_like(~known, _SHARE, rng) if ordered else rng.random(x.shape) < _SHARE
             hidden = gaps & known
             left = _without(table, schema, hidden)
-            fills[hidden] = _encoded(schema, model.fill(left))[hidden]
+            fills[hidden] = schema.read(model.fill(left))[hidden]
             if has_intervals:
-                lower, upper = (_encoded(schema, side) for side in model.interval(left, _LEVEL))
+                lower, upper = (schema.read(side) for side in model.interval(left, _LEVEL))
                 slack = 1e-9 * np.abs(x)
                 inside = (lower - slack <= x) & (x <= upper + slack)
                 hits[hidden] = np.where(np.isnan(lower), np.nan, inside)[hidden]
@@ -63,11 +63,6 @@ def audit(model: Any, table: pl.DataFrame, has_intervals: bool, ordered: bool) -
         dict(zip(names, coverage.tolist(), strict=True)),
         tuple(names[j] for j in np.argsort(coverage) if drifted[j]),
     )
-
-
-def _encoded(schema: Schema, frame: pl.DataFrame) -> Floats:
-    table = as_table(frame)
-    return schema.encode(table, schema.locate(table, "The model"))
 
 
 def _without(frame: pl.DataFrame, schema: Schema, hidden: Mask) -> pl.DataFrame:

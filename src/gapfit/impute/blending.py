@@ -10,6 +10,7 @@ from gapfit.impute.clues import Clues
 from gapfit.impute.ordered import Blend
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bridges import KINDS_OF_BRIDGE
+from gapfit.numerics.records import rows_of
 from gapfit.numerics.stacking import best_blend, hats
 
 _KNOTS = 5
@@ -28,11 +29,7 @@ class Evidence:
     stretch: Indices
 
     def where(self, cells: Mask) -> "Evidence":
-        own = self.clues
-        clues = Clues(
-            own.cells[cells], own.distance[cells], own.values[cells], own.blindness[cells]
-        )
-        return Evidence(clues, self.truth[cells], self.stretch[cells])
+        return Evidence(rows_of(self.clues, cells), self.truth[cells], self.stretch[cells])
 
     def tested_at(self, knots: Floats) -> Floats:
         """How much each cell tells of each knot. The last is judged on the deepest cells."""

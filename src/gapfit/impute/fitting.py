@@ -18,6 +18,7 @@ from gapfit.impute.regressor import fit_regressors, refit_regressors
 from gapfit.impute.sequence import Sequence
 from gapfit.impute.time_trials import Timed, TimeTrials
 from gapfit.impute.trees import fit_trees, refit_trees
+from gapfit.learners.wrapped import is_estimator
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.tables.passes import Whole
@@ -41,10 +42,8 @@ class Fitted:
 
 
 def check_method(method: Any) -> None:
-    is_estimator = hasattr(method, "__sklearn_tags__") and not isinstance(method, type)
-    if not (
-        is_regressor(method) if is_estimator else isinstance(method, str) and method in METHODS
-    ):
+    is_named = isinstance(method, str) and method in METHODS
+    if not (is_named or (is_estimator(method) and is_regressor(method))):
         raise GapfitError(
             f"There is no method {method!r}: choose {listed(METHODS)}, or a scikit-learn regressor."
         )

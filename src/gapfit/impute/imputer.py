@@ -18,7 +18,7 @@ from gapfit.impute.doubt import Doubt
 from gapfit.impute.draws import Census, Sampler
 from gapfit.impute.fitting import check_method, fit_in_rows, fit_in_time
 from gapfit.impute.sequence import Log, Sequence
-from gapfit.latent.replaceability import Groups, Judge, measured_rsd, single_rsd
+from gapfit.latent.replaceability import Judge, measured_rsd, single_rsd
 from gapfit.numerics.arrays import Floats
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
@@ -31,7 +31,7 @@ from gapfit.tables.frames import Table, as_table, position_of
 from gapfit.tables.partitions import Partitions
 from gapfit.tables.passes import Sample, Whole
 from gapfit.tables.results import result_library, table_of_columns, table_of_records
-from gapfit.tables.schema import Schema
+from gapfit.tables.schema import Groups, Schema
 from gapfit.tables.times import is_timestamps
 
 _STRETCHES = 20
@@ -231,7 +231,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         x, numbers = encoded.x, self.schema_.level_counts == 0
         together = partial(measured_rsd, lambda rows: self._guarded_fill()(rows)[0], x)
         judge = Judge(single_rsd(together, numbers), together, self.model_.slopes, numbers)
-        return table_of_records(judge.verdicts(self.schema_.used_names, groups), encoded.library)
+        return table_of_records(judge.verdicts(self.schema_, groups), encoded.library)
 
     def surroundings(self, parts: Partitions) -> abc.Sequence[Any]:
         if not self.ordered_:

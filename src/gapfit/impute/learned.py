@@ -1,6 +1,5 @@
 """Models of single columns, on top of the Gaussian."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -93,7 +92,7 @@ class TableLearned:
                     predicted.argmax(1) if is_levels else predicted[:, 0]
                 )
 
-        self._for_each(refill)
+        in_threads(refill, self.models, self.threaded)
         return filled
 
     def guide(self, x: Floats, estimates: Floats) -> Floats:
@@ -103,7 +102,7 @@ class TableLearned:
             if len(x) and not self.gaussian.layout.levels[model.inputs.column]:
                 guide[:, model.inputs.column] = model.predict(x, self.gaussian)[:, 0]
 
-        self._for_each(improve)
+        in_threads(improve, self.models, self.threaded)
         return guide
 
     def sizes(self, x: Floats) -> Floats:
@@ -134,10 +133,6 @@ class TableLearned:
         return [
             self.name if j in learned else name for j, name in enumerate(self.gaussian.methods())
         ]
-
-    def _for_each(self, work: Callable[[ColumnModel], None]) -> list[None]:
-        """A user's estimator is never called from two threads."""
-        return in_threads(work, self.models) if self.threaded else list(map(work, self.models))
 
 
 def training_rows(x: Floats, column: int, rng: np.random.Generator) -> Indices:

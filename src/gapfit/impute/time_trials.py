@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 
 from gapfit.impute.blending import Evidence, fit_blend, knots_for
-from gapfit.impute.clues import LAGS, ROW_ALONE, Clues, RowModel, Scene, differences
+from gapfit.impute.clues import LAGS, ROW_ALONE, RowModel, Scene, differences
 from gapfit.impute.doubt import Doubt, as_at_real_gaps, blindness_of
 from gapfit.impute.gaussian import TableGaussian
 from gapfit.impute.ordered import TimeModel, gaps_by_column, mixed
@@ -15,6 +15,7 @@ from gapfit.impute.sequence import Sequence
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bridges import KINDS_OF_BRIDGE, Timeline, hidden_like
 from gapfit.numerics.gaussian import MOST_DENSE_COLUMNS, Gaussian, fit_gaussian, refit_gaussian
+from gapfit.numerics.records import stacked
 from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.stacking import hats
 from gapfit.numerics.threads import in_threads
@@ -131,8 +132,7 @@ class TimeTrials:
         def gathered(column: int) -> Evidence:
             pairs = zip(self.trials, guides, strict=True)
             each = [t.scene.clues(column, np.flatnonzero(t.hidden[:, column]), g) for t, g in pairs]
-            parts = ((c.cells, c.distance, c.values, c.blindness) for c in each)
-            clues = Clues(*map(np.concatenate, zip(*parts, strict=True)))
+            clues = stacked(each)
             stretch = np.cumsum(np.diff(clues.cells, prepend=-2) != 1)
             return Evidence(clues, self.x[clues.cells, column], stretch)
 

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from gapfit.errors import GapfitError, counted, listed, warn
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel, Normal
-from gapfit.latent.monitoring import Monitor, check_alarm_level
-from gapfit.latent.replaceability import Groups, Judge, measured_rsd, relative_error
+from gapfit.latent.monitoring import Monitor, check_alarm_level, estimate_columns
+from gapfit.latent.replaceability import Judge, measured_rsd, relative_error
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.bounds import spikes
 from gapfit.numerics.extent import Extent
@@ -27,7 +27,7 @@ from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import TableEstimator, row_wise, within_n_jobs
 from gapfit.tables.frames import as_table
 from gapfit.tables.results import result_library, table_of_records
-from gapfit.tables.schema import Schema
+from gapfit.tables.schema import Groups, Schema
 
 _MOST_COMPONENTS_TRIED = 30
 _MOST_WIDENING, _ROWS_TO_EXPECT_STEADINESS = 4.0, 100
@@ -129,8 +129,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         verdicts = self._monitor(level).judge(encoded.x)
         trusted = np.where(verdicts.bad, np.nan, encoded.x)
         estimates = np.where(np.isnan(trusted), self._fills(encoded, trusted), np.nan)
-        beside = {f"{name}_estimate": own for name, own in zip(names, estimates.T, strict=True)}
-        return encoded.row_results(verdicts.columns(names) | beside)
+        return encoded.row_results(verdicts.columns(names) | estimate_columns(names, estimates))
 
     @row_wise
     def contributions(self, X: Any, to: Literal["sensor_test", "spe", "t2"] = "sensor_test") -> Any:
@@ -187,16 +186,10 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             )
             alone = relative_error(model.errors_if_lost(x), x)
         judge = Judge(alone, together, model.slopes, np.ones(len(alone), dtype=bool))
-        return table_of_records(judge.verdicts(self.schema_.used_names, groups), library)
+        return table_of_records(judge.verdicts(self.schema_, groups), library)
 
     def fractional_columns(self) -> list[str]:
         return self.schema_.used_names
-
-    def _encode_narrowly(self, X: Any) -> Encoded:
-        """For work that widens the rows a block at a time."""
-        encoded = self._encode(X, lightly=True)
-        self.schema_.refuse_infinities(encoded.x)
-        return encoded
 
     def _expected_rsd(self, normal: Normal, lost: Indices) -> Floats:
         # A row with the whole group lost, then one for each member alone.

@@ -1,6 +1,6 @@
 """Verdicts on rows: whether the process is normal and, if not, whether a sensor is to blame."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,7 @@ from gapfit.errors import GapfitError
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel
 from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.records import stacked
 from gapfit.numerics.threads import one_blas_thread, over_rows
 
 BLIND_RSD = 0.5
@@ -35,13 +36,12 @@ class Verdicts:
 
     def columns(self, names: list[str]) -> dict[str, NDArray[Any]]:
         is_alarm, culprits = (self.values > self.limits).any(axis=1), self.bad.sum(axis=1)
-        status = np.where(is_alarm, 2, self.is_thin)
         cause = np.where(is_alarm, 1 + np.minimum(culprits, 2), 0)
         columns: dict[str, NDArray[Any]] = {}
         for j, name in enumerate(("t2", "spe", "sensor_test")):
             columns |= {name: self.values[:, j], f"{name}_limit": self.limits[:, j]}
         return columns | {
-            "status": np.array(["ok", "unknown", "alarm"], dtype=object)[status],
+            "status": statuses(is_alarm, self.is_thin),
             "suspect": np.array([*names, None], dtype=object)[self.suspect],
             "cause": np.array([None, "upset", "sensor", "sensors"], dtype=object)[cause],
             "bad_sensors": _joined(self.bad, names),
@@ -63,8 +63,7 @@ class Monitor:
             blocks = over_rows(
                 lambda rows: self._judge(np.ascontiguousarray(x[rows], np.float64)), x.shape
             )
-        parts = ([getattr(block, field.name) for block in blocks] for field in fields(Verdicts))
-        return Verdicts(*map(np.concatenate, parts))
+        return stacked(blocks)
 
     def _judge(self, x: Floats) -> Verdicts:
         gaps = np.isnan(x)
@@ -135,6 +134,14 @@ class Monitor:
         agrees[agrees] = (values <= limits).all(axis=1)
         first = taken[np.arange(len(x)), np.argmax(taken >= 0, axis=1)]
         return np.isnan(rest) & ~np.isnan(x) & agrees[:, None], np.where(agrees, first, -1)
+
+
+def statuses(is_alarm: Any, is_unknown: Mask) -> NDArray[Any]:
+    return np.array(["ok", "unknown", "alarm"], dtype=object)[np.where(is_alarm, 2, is_unknown)]
+
+
+def estimate_columns(names: list[str], estimates: Floats) -> dict[str, Floats]:
+    return {f"{name}_estimate": own for name, own in zip(names, estimates.T, strict=True)}
 
 
 def check_alarm_level(level: float) -> None:

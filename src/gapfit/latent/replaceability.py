@@ -4,9 +4,8 @@ RSD is the root mean square error of a hidden column's estimate, over that colum
 deviation in the same rows. Near 0 the estimate tracks the column. At 1 the mean does as well.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,8 +13,7 @@ from gapfit.errors import GapfitError, listed
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.gaussian import MOST_DENSE_COLUMNS
 from gapfit.numerics.scaling import Scaling
-
-Groups: TypeAlias = Iterable[Iterable[str | int]] | None
+from gapfit.tables.schema import Groups, Schema
 
 _VERDICTS = ((0.2, "tracks well"), (0.5, "usable"), (0.9, "rough"))
 _RECOVERABLE = 0.7
@@ -44,9 +42,10 @@ class Judge:
     slopes: Callable[[Indices], Floats]
     judged: Mask
 
-    def verdicts(self, names: list[str], groups: Groups) -> list[Replaceability]:
+    def verdicts(self, schema: Schema, groups: Groups) -> list[Replaceability]:
         """Every column, then the pairs that fail only together, then the user's groups."""
-        named = [self._positions(group, names) for group in groups or ()]
+        names = schema.used_names
+        named = [self._positions(group, names) for group in schema.groups_of(groups)]
         if not self.judged.any():
             raise GapfitError("Replaceability is measured on numbers, and the model has none.")
 
@@ -81,15 +80,11 @@ class Judge:
         heaviest = heaviest[np.argsort(-weights[heaviest], kind="stable")]
         return [int(j) for j in heaviest if weights[j] > 0.2 * weights.max()]
 
-    def _positions(self, group: Iterable[str | int], names: list[str]) -> list[int]:
-        if isinstance(group, str | int):
-            raise GapfitError(f"groups must be a list of lists, such as [[{group!r}, ...]].")
+    def _positions(self, group: list[str], names: list[str]) -> list[int]:
         places = {name: j for j, name in enumerate(names) if self.judged[j]}
-        # An array's columns are called x0, x1 and so on.
-        members = [str(m) if str(m) in places or isinstance(m, str) else f"x{m}" for m in group]
-        if not members or any(member not in places for member in members):
-            raise GapfitError(f"The group [{listed(members)}] must name some of {listed(places)}.")
-        return sorted({places[member] for member in members})
+        if not group or any(member not in places for member in group):
+            raise GapfitError(f"The group [{listed(group)}] must name some of {listed(places)}.")
+        return sorted({places[member] for member in group})
 
 
 def relative_error(errors: Floats, x: Floats) -> Floats:

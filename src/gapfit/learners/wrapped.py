@@ -70,6 +70,11 @@ class Wrapped(Learner):
         return model
 
 
+def is_estimator(value: Any) -> bool:
+    """Whether it is one of scikit-learn's kind, and not just its class."""
+    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+
+
 def _last_step(estimator: Any) -> tuple[str, Any]:
     """The estimator that ends a pipeline, and the prefix of its parameters."""
     prefix = ""

@@ -5,13 +5,13 @@ factors are sums over the readings, so each row only adds to them. The sums are 
 and a row is judged at the pace under which the rows so far are likeliest.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from gapfit.numerics.alignment import Alignment, between, elapsed
 from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.records import stacked
 from gapfit.numerics.trajectories import Unfolded
 
 _CELLS_AT_ONCE = 1 << 20
@@ -42,11 +42,6 @@ class Track:
         none, lost = np.zeros(len(x), np.intp), np.full(x.shape, np.nan)
         scores, wild = np.full((len(x), count), np.nan), np.zeros(x.shape, bool)
         return cls(none, lost[:, 0], scores, none, lost, lost, lost, wild)
-
-    @classmethod
-    def joined(cls, tracks: Sequence["Track"], order: Indices | slice = slice(None)) -> "Track":
-        parts = ([getattr(track, field.name) for track in tracks] for field in fields(cls))
-        return cls(*(np.concatenate(own)[order] for own in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +81,7 @@ class Follower:
         positions = self._course.alignment.running(clock, first)
         step = 1 + _CELLS_AT_ONCE // self._pulls.size
         blocks = [slice(start, start + step) for start in range(0, max(len(x), 1), step)]
-        return Track.joined([self._advance(x[rows], positions[:, rows]) for rows in blocks])
+        return stacked([self._advance(x[rows], positions[:, rows]) for rows in blocks])
 
     def _advance(self, x: Floats, positions: Floats) -> Track:
         """Arrays run by pace, row, sensor and component."""

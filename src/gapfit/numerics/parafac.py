@@ -58,14 +58,14 @@ class Convergence:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Observed:
     """An array with zeros in its gaps, and weights that are 1 where it is observed and else 0."""
 
     values: Floats
     weights: Floats
 
     @classmethod
-    def of(cls, x: Floats) -> "Cells":
+    def of(cls, x: Floats) -> "Observed":
         values = np.array(x, order="C")
         gaps = np.isnan(values)
         values[gaps] = 0.0
@@ -139,7 +139,7 @@ def fit_factors(
 ) -> tuple[Factors, Convergence]:
     """The best fit from a random start for each seed."""
     order = np.argsort(x.shape, kind="stable")  # A sweep holds arrays as large as its first axes.
-    cells = Cells.of(x.transpose(order))
+    cells = Observed.of(x.transpose(order))
     problem = _Problem(cells, float(np.vdot(cells.values, cells.values)), nonnegative)
     runs = in_threads(
         lambda s: problem.descend(problem.start(rank, s), most_steps, tolerance), seeds
@@ -168,14 +168,14 @@ def cosines(factors: Factors) -> Floats:
     return np.array([unit.T @ unit for unit in units])
 
 
-def visibility(cells: Cells, factors: Factors) -> Floats:
+def visibility(cells: Observed, factors: Factors) -> Floats:
     """Each component's mean square in the observed cells, over that in all cells."""
     squares = [(factor / lengths(factor)) ** 2 for factor in factors]
     seen = np.sum(_sum_out(cells.weights, squares[1:], 0) * squares[0], axis=0)
     return np.asarray(seen / cells.weights.mean())
 
 
-def core_consistency(cells: Cells, factors: Factors) -> float:
+def core_consistency(cells: Observed, factors: Factors) -> float:
     """Bro and Kiers's diagnostic: 100 if letting components interact would not change the fit.
 
     The Tucker core is fitted to the observed cells, since filled ones would flatter the model. That
@@ -198,7 +198,7 @@ def core_consistency(cells: Cells, factors: Factors) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    cells: Cells
+    cells: Observed
     total: float
     nonnegative: bool
 

@@ -31,16 +31,16 @@ def by_pattern(compute: Callable[[Mask], Floats], gaps: Mask) -> Floats:
     return compute(gaps[firsts])[places]
 
 
-def common_patterns(gaps: Mask, least_rows: int, most: int) -> Mask:
-    """The commonest patterns of gaps, of those that enough rows have.
+def common_patterns(gaps: Mask) -> tuple[Indices, Indices]:
+    """A row with each pattern of gaps, the commonest first, and how many rows have it.
 
-    >>> common_patterns(np.array([[0, 1], [0, 0], [1, 1], [0, 1]], bool), least_rows=2, most=5)
-    array([[False,  True]])
+    >>> common_patterns(np.array([[0, 0], [0, 1], [0, 1]], bool))
+    (array([1, 0]), array([2, 1]))
     """
     firsts, places = distinct_patterns(gaps)
     counts = np.bincount(places)
-    order = np.argsort(-counts, kind="stable")[:most]
-    return gaps[firsts[order[counts[order] >= least_rows]]]
+    order = np.argsort(-counts, kind="stable")
+    return firsts[order], counts[order]
 
 
 def occurrences(values: Floats) -> Indices:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -72,45 +72,41 @@ def limited(n_jobs: int | None) -> Iterator[None]:
         _share.reset(token)
 
 
-def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+def in_threads(
+    work: Callable[[Job], Result], jobs: Sequence[Job], threaded: bool = True
+) -> list[Result]:
     """Do the jobs side by side, and return their results in order.
 
-    The threads are divided among the jobs, so that nested calls do not multiply them.
+    Work that calls a user's estimator is not `threaded`, and is done one job after another.
     """
-    if len(jobs) < 2 or (available := thread_count()) == 1:
+    if len(jobs) < 2 or not threaded or (available := thread_count()) == 1:
         return [work(job) for job in jobs]
     workers = min(available, len(jobs))
-
-    def work_on_a_share(job: Job) -> Result:
-        _share.set(available // workers)
-        return work(job)
-
-    pool = ThreadPoolExecutor(workers)
+    pool, task = ThreadPoolExecutor(workers), partial(_on_a_share, available // workers, work)
     try:
-        futures = [pool.submit(copy_context().run, work_on_a_share, job) for job in jobs]
+        futures = [pool.submit(copy_context().run, task, job) for job in jobs]
         return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def through_joblib(
-    work: Callable[[Job], Result], jobs: Sequence[Job], threads: bool
+    work: Callable[[Job], Result], jobs: Sequence[Job], threaded: bool
 ) -> list[Result]:
-    """Do the jobs on the backend that the user has given joblib, such as Dask's.
-
-    Failing that they run on `threads` or, if the work cannot bear those, one after another.
-    """
+    """`in_threads`, but on any backend that the user has given joblib, such as Dask's."""
     if not is_local():
         return list(Parallel()(map(delayed(work), jobs)))
     available = thread_count()
-    workers = min(available, len(jobs)) if threads else 1
-
-    def work_on_a_share(job: Job) -> Result:
-        _share.set(available // workers)
-        return work(job)
-
-    tasks = [delayed(copy_context().run)(work_on_a_share, job) for job in jobs]
+    workers = min(available, len(jobs)) if threaded else 1
+    task = partial(_on_a_share, available // workers, work)
+    tasks = [delayed(copy_context().run)(task, job) for job in jobs]
     return list(Parallel(workers, prefer="threads")(tasks))
+
+
+def _on_a_share(threads: int, work: Callable[[Job], Result], job: Job) -> Result:
+    """The threads are divided among the jobs, so that nested calls do not multiply them."""
+    _share.set(threads)
+    return work(job)
 
 
 def is_local() -> bool:

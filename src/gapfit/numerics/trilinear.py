@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from gapfit.numerics.arrays import Floats, Mask
-from gapfit.numerics.parafac import Cells, Factors, khatri_rao, solve_rows
+from gapfit.numerics.parafac import Factors, Observed, khatri_rao, solve_rows
 from gapfit.numerics.plane import Plane
 from gapfit.numerics.scaling import Scaling
 
@@ -39,7 +39,7 @@ class Noise:
     reaches: Floats
 
     @classmethod
-    def of(cls, cells: Cells, factors: Factors) -> "Noise":
+    def of(cls, cells: Observed, factors: Factors) -> "Noise":
         residuals, weights = cells.residuals(factors), cells.weights
         reaches = [_reach(np.moveaxis(residuals, m, 2)) for m in (1, 2)]
         squares, counts = np.einsum("ijk,ijk->jk", residuals, residuals), weights.sum(axis=0)
@@ -92,7 +92,7 @@ class Trilinear:
     @classmethod
     def of(
         cls,
-        cells: Cells,
+        cells: Observed,
         factors: Factors,
         loose: Sequence[Mask],
         kept: Sequence[Mask],
@@ -205,7 +205,7 @@ class Trilinear:
         return plane, s[kept, None] * vh[kept], vh[kept].T / s[kept]
 
 
-def restrain(cells: Cells, factors: Factors, nonnegative: bool) -> tuple[Factors, list[Mask]]:
+def restrain(cells: Observed, factors: Factors, nonnegative: bool) -> tuple[Factors, list[Mask]]:
     """Find the entries that the gaps leave loose, and refit their rows with those held near zero.
 
     An emission that was seen only where a component is not excited is such an entry. Least squares
@@ -244,7 +244,7 @@ def _mean_squares(factor: Floats, left_out: Mask) -> Floats:
     return np.asarray(np.maximum(squares, 1e-100))
 
 
-def _working_variance(cells: Cells, factors: Factors) -> float:
+def _working_variance(cells: Observed, factors: Factors) -> float:
     """The noise variance, with a floor so that a prior still weighs in an exact fit."""
     residuals = cells.residuals(factors)
     squares = max(np.vdot(residuals, residuals), _LEAST_NOISE * np.vdot(cells.values, cells.values))
@@ -256,7 +256,7 @@ def _usual(variances: Floats) -> Floats:
     return np.asarray(np.quantile(variances, 0.1, axis=0, method="lower"))
 
 
-def _freedom(cells: Cells, rank: int) -> float:
+def _freedom(cells: Observed, rank: int) -> float:
     return max(float(cells.weights.sum()) - rank * (sum(cells.weights.shape) - 2), 1.0)
 
 

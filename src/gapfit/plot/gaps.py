@@ -10,7 +10,7 @@ from gapfit.diagnose.findings import percent
 from gapfit.diagnose.profiling import Profile
 from gapfit.errors import GapfitError
 from gapfit.numerics.arrays import Indices, Mask
-from gapfit.numerics.patterns import distinct_patterns
+from gapfit.numerics.patterns import common_patterns
 from gapfit.plot import style
 from gapfit.tables.cells import Labels
 from gapfit.tables.frames import as_table, gap_mask, position_of
@@ -51,17 +51,15 @@ def matrix(X: Any, ax: Axes | None = None) -> Axes:
 def patterns(X: Any, ax: Axes | None = None) -> Axes:
     """The commonest sets of columns that rows lack, side by side. X is a table or its `profile`."""
     names, gaps = _gaps(X)
-    firsts, places = distinct_patterns(gaps)
-    counts = np.bincount(places)
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
-    own = gaps[firsts[commonest]]
+    examples, counts = common_patterns(gaps)
+    own = gaps[examples[:_MOST_PATTERNS]]
     shown = _emptiest(own, style.MOST_BARS, with_complete=False)
     ax = style.axes(ax, style.height_for(len(shown)))
     across, down = np.meshgrid(np.arange(len(own)), np.arange(len(shown)), indexing="ij")
     ax.scatter(
         across, down, 70, np.where(own[:, shown].ravel(), style.BLUE, style.PALE), marker="s"
     )
-    ticks, words = [percent(count / len(gaps)) for count in counts[commonest]], "share of the rows"
+    ticks, words = [percent(count / len(gaps)) for count in counts[: len(own)]], "share of the rows"
     if len(shown) < (lacked := np.count_nonzero(own.any(axis=0))):
         ticks = [f"{tick}\n{count}" for tick, count in zip(ticks, own.sum(axis=1), strict=True)]
         words += f", and columns lacked\n(only {len(shown)} of those {lacked:,} columns are shown)"

@@ -12,7 +12,7 @@ from gapfit.learners.base import Learner, Model
 from gapfit.learners.examples import Examples
 from gapfit.learners.linear import Linear
 from gapfit.learners.trees import Trees
-from gapfit.learners.wrapped import Wrapped
+from gapfit.learners.wrapped import Wrapped, is_estimator
 from gapfit.predict.strategies import STRATEGIES
 from gapfit.predict.training import Training
 
@@ -79,8 +79,7 @@ def _learners(estimator: Any, data: Examples, seed: int) -> list[Learner]:
     if isinstance(estimator, str) and estimator in _BUILT_IN:
         return [_BUILT_IN[estimator](seed=seed)]
     is_right_kind = is_classifier if data.classes else is_regressor
-    is_instance = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
-    if not (is_instance and is_right_kind(estimator)):
+    if not (is_estimator(estimator) and is_right_kind(estimator)):
         raise GapfitError(
             f"The estimator must be None, one of {listed(_BUILT_IN)}, or a scikit-learn "
             f"{'classifier' if data.classes else 'regressor'}, but it is {estimator!r}."

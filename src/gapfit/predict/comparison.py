@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from gapfit.diagnose.amputation import ampute
 from gapfit.errors import GapfitError, listed
 from gapfit.learners.folds import Split, folds, periods
+from gapfit.learners.wrapped import is_estimator
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.threads import limited
 from gapfit.predict.candidates import candidates, is_built_in
@@ -137,7 +138,7 @@ def compare(
     """
     if task not in (None, "classification", "regression"):
         raise GapfitError(f"There is no task {task!r}: choose 'classification' or 'regression'.")
-    if task is None and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
+    if task is None and is_estimator(estimator):
         task = "classification" if is_classifier(estimator) else "regression"
     if add_gaps is not None:
         key = "mechanism" if isinstance(add_gaps, str) else "rate"

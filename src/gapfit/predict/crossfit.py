@@ -51,7 +51,7 @@ def crossfit(data: Examples, candidates: Sequence[Candidate], splits: list[Split
     step = progress.begin("Comparing strategies", len(splits) * len(distinct))
     run = partial(_run, data, distinct, step if is_local() else None)
     # A user's estimator has threads of its own, and may draw on a global random state.
-    by_fold = through_joblib(run, splits, threads=not isinstance(learner, Wrapped))
+    by_fold = through_joblib(run, splits, threaded=not isinstance(learner, Wrapped))
     failures = {k: r for fold in by_fold for k, r in fold.items() if isinstance(r, ValueError)}
     if len(failures) == len(distinct):
         raise next(iter(failures.values()))

@@ -1,6 +1,5 @@
 """GapRegressor and GapClassifier."""
 
-from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
@@ -23,7 +22,7 @@ from gapfit.predict.targets import Task, for_scoring
 from gapfit.tables.estimator import TableEstimator, row_wise, seed_from, within_n_jobs
 from gapfit.tables.passes import Sample
 from gapfit.tables.results import table_of_records
-from gapfit.tables.schema import Columns
+from gapfit.tables.schema import Columns, Groups
 
 
 class GapPredictor(TableEstimator):
@@ -100,7 +99,7 @@ class GapPredictor(TableEstimator):
         return arrival.encoded.row_results(arrival.checks)
 
     @within_n_jobs
-    def rehearse(self, X: Any, y: Any, groups: Iterable[Columns] | None = None) -> Any:
+    def rehearse(self, X: Any, y: Any, groups: Groups = None) -> Any:
         """Lose each column in turn, and each group that stand in for each other, and measure.
 
         Parameters
@@ -119,7 +118,8 @@ class GapPredictor(TableEstimator):
         """
         arrival, labels = receive(self, X), getattr(self, "classes_", None)
         rows, truth = for_scoring(y, len(arrival.x), labels)
-        x, metric = arrival.x[rows], metric_for(labels is not None, self.estimator)
+        x = np.ascontiguousarray(arrival.x[rows], np.float64)
+        metric = metric_for(labels is not None, self.estimator)
 
         def loss_without(columns: Mask) -> float:
             return float(LOSSES[metric](truth, arrival.predict(x, arrival.lost | columns)).mean())
@@ -131,8 +131,8 @@ class GapPredictor(TableEstimator):
 def receive(model: GapPredictor, X: Any, lost: Columns | None = None) -> Arrival:
     """Match a table to a fitted model, with warnings of all that is amiss."""
     check_is_fitted(model, "schema_")
-    names = [] if lost is None else model.schema_.names_of(lost, "lost")
-    encoded = model._encode(X, lost=names)
+    names = [] if lost is None else model.schema_.names_of(lost)
+    encoded = model._encode_narrowly(X, names)
     arrival = Arrival(encoded, model.model_, model.outlook_, is_built_in(model.estimator))
     arrival.warn_of_misread_gaps()
     return arrival

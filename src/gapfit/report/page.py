@@ -13,7 +13,7 @@ import matplotlib
 
 from gapfit import __version__
 from gapfit.plot.style import blank_axes
-from gapfit.tables.outputs import whole_file
+from gapfit.tables.files.outputs import whole_file
 
 _MOST_ROWS, _LONGEST_CELL = 300, 200
 

@@ -17,9 +17,9 @@ from gapfit.latent.batch.limits import StepLimits
 from gapfit.latent.batch.model import BatchModel
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel, Normal
-from gapfit.latent.parafac import Parafac
 from gapfit.latent.pca import PCA
 from gapfit.latent.pls import PLS, Response
+from gapfit.latent.threeway.estimator import Parafac
 from gapfit.learners.additive import AdditiveModel, Ramps
 from gapfit.learners.base import Average, Constant, SomeClasses
 from gapfit.learners.linear import LinearModel
@@ -55,7 +55,7 @@ from gapfit.predict.strategies.mean import MeanFilled
 from gapfit.predict.strategies.multiple import MultiplyFilled
 from gapfit.predict.strategies.pattern import ByPattern
 from gapfit.tables.columns import Column
-from gapfit.tables.markers import GapMarkers
+from gapfit.tables.files.markers import GapMarkers
 from gapfit.tables.partitions import Sampling
 from gapfit.tables.schema import Schema
 
@@ -134,7 +134,7 @@ PARTS: dict[str, type] = {
     "time_model": TimeModel,
     "toll": Toll,
     "trees": TreeModel,
-    "unfolded": Unfolded,
     "trilinear": Trilinear,
+    "unfolded": Unfolded,
 }
 """Frozen dataclasses, whose state is their fields."""

@@ -14,12 +14,12 @@ from gapfit.stream.notices import warn_once
 from gapfit.stream.parts import OnePart, Parts
 from gapfit.stream.source import Source
 from gapfit.stream.workers import Cluster
-from gapfit.tables.formats import Format
-from gapfit.tables.outputs import whole_file
-from gapfit.tables.parquet import common_type
-from gapfit.tables.reading import TableFile
-from gapfit.tables.spelling import Precision
-from gapfit.tables.writing import write_table
+from gapfit.tables.files.formats import Format
+from gapfit.tables.files.outputs import whole_file
+from gapfit.tables.files.parquet import common_type
+from gapfit.tables.files.reading import TableFile
+from gapfit.tables.files.spelling import Precision
+from gapfit.tables.files.writing import write_table
 
 Tally = TypeVar("Tally")
 Schemas = list[dict[str, pl.DataType]]

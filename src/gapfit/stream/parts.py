@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gapfit.tables.parquet import ParquetTable
-from gapfit.tables.reading import Reader, TableFile
+from gapfit.tables.files.parquet import ParquetTable
+from gapfit.tables.files.reading import Reader, TableFile
 
 
 @dataclass(frozen=True, eq=False)

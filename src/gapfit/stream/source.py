@@ -13,11 +13,12 @@ from gapfit.stream.parts import OnePart, ParquetParts, Parts
 from gapfit.stream.survey import Survey, survey
 from gapfit.stream.text import TextParts
 from gapfit.stream.workers import Cluster, Workers
-from gapfit.tables.delimited import open_gzip
-from gapfit.tables.formats import Format
-from gapfit.tables.parquet import ParquetTable
+from gapfit.tables.files.decoding import open_gzip
+from gapfit.tables.files.formats import Format
+from gapfit.tables.files.parquet import ParquetTable
+from gapfit.tables.files.reading import Reader, TableFile
+from gapfit.tables.frames import columns_named
 from gapfit.tables.partitions import Partitions, Result
-from gapfit.tables.reading import Reader, TableFile
 
 _CELLS_IN_A_PART, _BYTES_IN_A_PART = 1 << 22, 1 << 24
 _PARTS_READ_WHOLE = 2
@@ -77,7 +78,7 @@ class Source(Partitions):
     def for_fitting(self, names: list[str]) -> "pl.DataFrame | Source":
         """These columns: as a frame if the file was read whole."""
         if isinstance(self.parts, OnePart):
-            return pl.DataFrame([self.first.table[name] for name in names])
+            return columns_named(self.first.table, names)
         return replace(self, chosen=names)
 
     def whole(self) -> "Source":
@@ -118,7 +119,7 @@ def _on_frame(
     work: Callable[[Any, int], Result], parts: Parts, names: list[str] | None, number: int
 ) -> Result:
     table = parts.read(number).table
-    return work(pl.DataFrame([table[name] for name in names]) if names else table, number)
+    return work(columns_named(table, names) if names else table, number)
 
 
 def _unzipped(path: Path, folder: Path) -> Path:

@@ -14,12 +14,12 @@ from gapfit.numerics.codes import could_be_code
 from gapfit.stream.notices import kind_of
 from gapfit.stream.parts import Parts
 from gapfit.stream.workers import Workers
-from gapfit.tables.code_doubts import code_doubts
-from gapfit.tables.findings import Findings
+from gapfit.tables.files.code_doubts import code_doubts
+from gapfit.tables.files.findings import Findings
+from gapfit.tables.files.markers import GapMarkers
+from gapfit.tables.files.reading import TableFile
+from gapfit.tables.files.spelling import Precision
 from gapfit.tables.frames import as_table, gap_mask
-from gapfit.tables.markers import GapMarkers
-from gapfit.tables.reading import TableFile
-from gapfit.tables.spelling import Precision
 
 _MOST_CORRECTIONS = 30
 _VALUES_KEPT, _EXTREMES_KEPT = 20_000, 12

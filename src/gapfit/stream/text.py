@@ -16,9 +16,9 @@ from typing import BinaryIO
 
 from gapfit.errors import PlacedError
 from gapfit.stream.parts import Parts
-from gapfit.tables.layout import HEAD_ROWS
-from gapfit.tables.limits import LONGEST_CELL
-from gapfit.tables.reading import Reader, TableFile
+from gapfit.tables.files.layout import HEAD_ROWS
+from gapfit.tables.files.limits import LONGEST_CELL
+from gapfit.tables.files.reading import Reader, TableFile
 
 _HEAD_RECORDS = HEAD_ROWS + 50
 _BYTES_WITH_A_WITNESS = 4096

@@ -1,1 +1,1 @@
-"""Files to frames, frames to arrays, and back."""
+"""Frames to arrays and back, whole or in partitions. `files` reads and writes the frames."""

@@ -11,7 +11,7 @@ import numpy as np
 from gapfit.errors import GapfitError, listed
 from gapfit.numerics.arrays import Floats
 from gapfit.tables.cells import Cells, Labels, Level, as_level, gaps_of, labels_of, spelling
-from gapfit.tables.dates import DATE_LIKE
+from gapfit.tables.files.dates import DATE_LIKE
 
 UNSEEN = -1.0
 """The code of a level that fitting never saw."""

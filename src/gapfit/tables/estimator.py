@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from gapfit.numerics.threads import limited
 from gapfit.tables.dask_frames import DaskFrame, is_dask
 from gapfit.tables.encoded import Encoded
+from gapfit.tables.files.markers import GapMarkers
 from gapfit.tables.frames import FrameTable, as_table
-from gapfit.tables.markers import GapMarkers
 from gapfit.tables.partitions import Partitions, Sampling
 from gapfit.tables.schema import Schema
 
@@ -78,6 +78,12 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             table, positions = table.arranged(positions, schema.names), list(range(len(positions)))
         encode = schema.encode_lightly if lightly else schema.encode
         return Encoded(schema, table, positions, encode(table, positions))
+
+    def _encode_narrowly(self, X: Any, lost: Collection[str] = ()) -> Encoded:
+        """For work that widens float32 rows a block at a time."""
+        encoded = self._encode(X, lost=lost, lightly=True)
+        self.schema_.refuse_infinities(encoded.x)
+        return encoded
 
 
 def within_n_jobs(method: Method) -> Method:

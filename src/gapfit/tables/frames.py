@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 from narwhals.exceptions import DuplicateError
 from numpy.typing import NDArray
 from sklearn.utils import check_array
@@ -117,7 +118,7 @@ class FrameTable:
         empty = np.full(len(self), np.nan)
         backend = self.frame.implementation
         added = [nw.new_series(name, empty, backend=backend) for j, name in pairs if j is None]
-        frame = self.frame.with_columns(added) if added else self.frame
+        frame = self._with(added) if added else self.frame
         spare = iter(range(len(self.frame.columns), len(frame.columns)))
         frame = frame[:, [next(spare) if j is None else j for j in positions]]
         renames = {
@@ -127,12 +128,20 @@ class FrameTable:
 
     def patched(self, patches: Mapping[int, Patch]) -> Any:
         changed = [patched_series(self._series(j), p.rows, p.values) for j, p in patches.items()]
-        return (self.frame.with_columns(changed) if changed else self.frame.clone()).to_native()
+        return self._with(changed).to_native()
 
     def without(self, cells: Mapping[int, Mask]) -> Any:
         """A copy with gaps in these cells of some columns."""
         changed = [blanked_series(self._series(j), rows) for j, rows in cells.items()]
-        return (self.frame.with_columns(changed) if changed else self.frame.clone()).to_native()
+        return self._with(changed).to_native()
+
+    def _with(self, columns: list[nw.Series[Any]]) -> nw.DataFrame[Any]:
+        """A copy with these columns, new or in place of their namesakes."""
+        if not self.frame.implementation.is_polars():
+            return self.frame.with_columns(columns) if columns else self.frame.clone()
+        # Its own with_columns waits for polars' threads, which a forked process does not have.
+        own = self.frame.to_native().to_dict() | {c.name: c.to_native() for c in columns}
+        return nw.from_native(pl.DataFrame(list(own.values())))
 
     def _series(self, position: int) -> nw.Series[Any]:
         return self.frame.get_column(self._labels[position])
@@ -173,13 +182,18 @@ def plain_array(data: Any) -> Any:
     return data
 
 
-def position_of(column: str | int, names: list[str], role: str) -> int:
+def position_of(column: str | int, names: list[str], role: str, owner: str = "X") -> int:
     """The place of a column that is given by name or by position."""
     if str(column) in names:
         return names.index(str(column))
-    if isinstance(column, Integral) and 0 <= int(column) < len(names):
+    if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= column < len(names):
         return int(column)
-    raise GapfitError(f"X has no {role} column {column!r}: {nearest(str(column), names)}")
+    raise GapfitError(f"{owner} has no {role} column {column!r}: {nearest(str(column), names)}")
+
+
+def columns_named(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """Unlike `select`, this takes no name for a pattern, such as * or ^a$."""
+    return pl.DataFrame([frame[name] for name in names])
 
 
 def gap_mask(table: Table) -> Mask:

@@ -18,7 +18,6 @@ from gapfit.numerics.gaussian import Gaussian
 from gapfit.numerics.moments import Moments
 from gapfit.numerics.scaling import Scaling
 from gapfit.tables.dask_frames import DaskFrame, is_dask
-from gapfit.tables.frames import as_table
 from gapfit.tables.partitions import Partitions, Result, Sampling
 from gapfit.tables.schema import Schema
 
@@ -133,7 +132,5 @@ class Whole:
 def _on_encoded(
     work: Callable[[Floats], Result], schema: Schema, starts: Indices, frame: Any, part: int
 ) -> Result:
-    table = as_table(frame)
     with collected_warnings():  # The sample has given any that matter.
-        rows = starts[part] + np.arange(len(table))
-        return work(schema.encode(table, schema.locate(table, "The model"), rows))
+        return work(schema.read(frame, np.arange(starts[part], starts[part + 1])))

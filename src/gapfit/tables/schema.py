@@ -4,20 +4,25 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from gapfit.errors import GapfitError, PlacedError, counted, listed, nearest, warn
+from gapfit.errors import GapfitError, PlacedError, counted, listed, warn
 from gapfit.numerics.arrays import LARGEST, Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds
 from gapfit.tables.cells import labels_of
 from gapfit.tables.columns import UNSEEN, Column, describe, reasons, refuse_numbers_as_text
-from gapfit.tables.frames import ArrayTable, FrameTable, Table
+from gapfit.tables.frames import ArrayTable, FrameTable, Table, as_table, position_of
 from gapfit.tables.names import respelt
 
 Columns: TypeAlias = Iterable[str | int] | str | int
 """One column or several, each by name or by position."""
+Groups: TypeAlias = Iterable[Columns] | None
+
+
+def each_of(columns: Columns) -> Iterable[str | int]:
+    return [columns] if isinstance(columns, str | int | np.integer) else columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,21 +103,19 @@ class Schema:
         order = np.argsort(-1 * counts, kind="stable")[: np.count_nonzero(counts)]
         return listed(self.used_names[j] for j in order)
 
-    def names_of(self, columns: Columns, what: str) -> list[str]:
+    def names_of(self, columns: Columns) -> list[str]:
         """The names of one fitted column or several, each given by name or by position."""
-        names, found = self.names, []
-        for column in [columns] if isinstance(columns, str | Integral) else columns:  # type: ignore[union-attr]
-            is_position = isinstance(column, Integral) and not isinstance(column, bool)
-            if str(column) in names:
-                found.append(str(column))
-            elif is_position and 0 <= int(column) < len(names):
-                found.append(names[int(column)])
-            else:
-                raise GapfitError(
-                    f"{what} names {str(column)!r}, which the model does not have: "
-                    f"{nearest(str(column), names)}"
-                )
-        return found
+        names = self.names
+        return [names[position_of(c, names, "such", "The model")] for c in each_of(columns)]
+
+    def groups_of(self, groups: Groups) -> list[list[str]]:
+        """`names_of`, for each group of columns."""
+        named = []
+        for group in () if groups is None else groups:
+            if isinstance(group, str | Integral):
+                raise GapfitError(f"groups must be a list of lists, such as [[{group!r}, ...]].")
+            named.append(self.names_of(group))
+        return named
 
     def of_used(self, positions: list[int | None]) -> list[int | None]:
         """The positions of the used columns, out of those of all."""
@@ -155,6 +158,11 @@ class Schema:
         """Whether the table is an array of numbers that is its own encoding."""
         all_numbers = len(self.used) == len(self.columns) and not self.level_counts.any()
         return all_numbers and isinstance(table, ArrayTable) and table.is_numeric
+
+    def read(self, data: Any, rows: Indices | None = None) -> Floats:
+        """Match a frame or an array to the columns, and `encode` it."""
+        table = as_table(data)
+        return self.encode(table, self.locate(table, "The model"), rows)
 
     def encode(
         self, table: Table, positions: list[int | None], rows: Indices | None = None

@@ -20,12 +20,12 @@ _STAMP_NAME = re.compile(r"(?i)date|time|epoch|(^|_)(ts|at)$")
 _IN_ORDER = 200
 
 
-def time_column(columns: list[pl.Series], group: str | None) -> str | None:
+def time_column(table: pl.DataFrame, group: str | None) -> str | None:
     """The column of dates, or of numbers under a name like "time", that is in order.
 
     Of several, it is the one with the most distinct values, and then the first.
     """
-    found, table = {}, pl.DataFrame(columns)
+    found = {}
     for column in table:
         is_named = column.dtype.is_numeric() and _TIME_NAME.search(column.name)
         if column.name != group and (is_named or column.dtype in (pl.Date, pl.Datetime, pl.Time)):
@@ -34,9 +34,8 @@ def time_column(columns: list[pl.Series], group: str | None) -> str | None:
             steps = rows.drop_nulls().select(pl.col("at").diff().over("unit").sign())["at"]
             forward, back = (steps > 0).sum(), (steps < 0).sum()
             # A clock may be put back now and then, and a log may run from the newest row.
-            if min(forward, back) * _IN_ORDER < max(forward, back) and 2 * column.count() > len(
-                table
-            ):
+            is_in_order = min(forward, back) * _IN_ORDER < max(forward, back)
+            if is_in_order and 2 * column.count() > len(table):
                 found[column.name] = column.n_unique()
     return max(found, key=found.__getitem__, default=None)
 

@@ -1,7 +1,7 @@
 """Verdicts on batches in progress, whose rows may come a few at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from gapfit.errors import GapfitError, warn
 from gapfit.latent.batch.limits import StepLimits
 from gapfit.latent.batch.model import BatchModel
-from gapfit.latent.monitoring import check_alarm_level
+from gapfit.latent.monitoring import check_alarm_level, estimate_columns, statuses
 from gapfit.numerics.following import Follower, Track
+from gapfit.numerics.records import rows_of, stacked
 from gapfit.tables.batches import BATCH, Batches
 from gapfit.tables.cells import spelling
 from gapfit.tables.encoded import Encoded
@@ -29,6 +30,12 @@ class Watch:
     ) -> None:
         self._encode, self._model, self._limits = encode, model, limits
         self._followers: dict[str, Follower] = {}
+        self._forgotten: set[str] | None = None
+
+    def in_one_table(self) -> Self:
+        """For a table's parts, where an id that was forgotten and comes back is no new batch."""
+        self._forgotten = set()
+        return self
 
     def monitor(self, X: Any, level: float = 0.99) -> Any:
         """A verdict for each of these rows, as `BatchPCA.monitor` describes."""
@@ -40,8 +47,7 @@ class Watch:
         encoded = self._encode(X)
         columns, track = self._judge(encoded, level)
         estimates = np.where(np.isnan(encoded.x), track.estimates, np.nan)
-        pairs = zip(encoded.schema.used_names, estimates.T, strict=True)
-        return encoded.row_results(columns | {f"{name}_estimate": own for name, own in pairs})
+        return encoded.row_results(columns | estimate_columns(encoded.schema.used_names, estimates))
 
     def follow(self, encoded: Encoded) -> tuple[Batches, Track]:
         """Give each batch its rows. The track has a row for each of the table's."""
@@ -50,11 +56,7 @@ class Watch:
         nowhere = np.flatnonzero(batches.owners < 0)
         tracks, unplaced = [Track.nowhere(encoded.x[nowhere], self._model.count)], []
         for own, rows in zip(batches.ids, batches.rows, strict=True):
-            name = spelling(own)
-            follower = self._followers.pop(name, None) or self._model.follower(batches.is_dated)
-            self._followers[name] = follower
-            if len(self._followers) > _MOST_FOLLOWED:
-                del self._followers[next(iter(self._followers))]
+            follower = self._follower(spelling(own), batches.is_dated)
             tracks.append(follower.advance(encoded.x[rows], batches.clock[rows]))
             if np.isnan(tracks[-1].positions).any():
                 unplaced.append(own)
@@ -64,17 +66,27 @@ class Watch:
                 "of every normal batch, or their progress is lost or out of range."
             )
         order = np.argsort(np.concatenate([nowhere, *batches.rows]))
-        return batches, Track.joined(tracks, order)
+        return batches, rows_of(stacked(tracks), order)
+
+    def _follower(self, name: str, is_dated: bool) -> Follower:
+        if self._forgotten and name in self._forgotten:
+            raise GapfitError(
+                f"Batch {name!r} goes on after {_MOST_FOLLOWED} others, which is too many to "
+                "follow at once in a large file: sort the table by batch."
+            )
+        follower = self._followers.pop(name, None) or self._model.follower(is_dated)
+        self._followers[name] = follower
+        if len(self._followers) > _MOST_FOLLOWED:
+            del self._followers[oldest := next(iter(self._followers))]
+            if self._forgotten is not None:
+                self._forgotten.add(oldest)
+        return follower
 
     def _judge(self, encoded: Encoded, level: float) -> tuple[dict[str, NDArray[Any]], Track]:
         check_alarm_level(level)
         (batches, track), names = self.follow(encoded), encoded.schema.used_names
         values, limits = self._limits.judged(track, level)
-        is_over, is_blank, spe_parts = (
-            values > limits,
-            np.isnan(values[:, 1]),
-            self._limits.spe_parts(track),
-        )
+        is_over, spe_parts = values > limits, self._limits.spe_parts(track)
         blame = np.nan_to_num(np.where(is_over[:, 1:], spe_parts, track.t2_parts)).argmax(axis=1)
         is_alarm = is_over.any(axis=1)
         columns = {
@@ -83,7 +95,7 @@ class Watch:
             "t2_limit": limits[:, 0],
             "spe": values[:, 1],
             "spe_limit": limits[:, 1],
-            "status": np.array(["ok", "unknown", "alarm"], object)[np.where(is_alarm, 2, is_blank)],
+            "status": statuses(is_alarm, np.isnan(values[:, 1])),
             "suspect": np.array([*names, None], object)[np.where(is_alarm, blame, -1)],
         }
         return with_ids(encoded, batches, batches.owners, columns), track

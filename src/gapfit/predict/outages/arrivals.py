@@ -42,7 +42,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Checkup:
     """Some rows' checks, summed up. Those of a table's parts add up to the table's.
 
     `counts` are of rows, `surprises` are by column and cause, and `loss` is the expected total.
@@ -52,9 +52,9 @@ class Findings:
     surprises: Counter[tuple[str, str]]
     loss: float
 
-    def __add__(self, other: "Findings") -> "Findings":
+    def __add__(self, other: "Checkup") -> "Checkup":
         counts = Counter({key: count + other.counts[key] for key, count in self.counts.items()})
-        return Findings(counts, self.surprises + other.surprises, self.loss + other.loss)
+        return Checkup(counts, self.surprises + other.surprises, self.loss + other.loss)
 
     def worst_first(self) -> list[Surprise]:
         return [Surprise(*key, rows) for key, rows in self.surprises.most_common() if rows]
@@ -96,10 +96,11 @@ class Arrival:
             return self.predict(np.full((1, x.shape[1]), np.nan), lost)[:0]
 
         def block(start: int) -> Floats:
-            return self.survivor.predict(x[start:][:_ROWS_AT_ONCE], lost)
+            rows = np.ascontiguousarray(x[start : start + _ROWS_AT_ONCE], np.float64)
+            return self.survivor.predict(rows, lost)
 
         starts = range(0, len(x), _ROWS_AT_ONCE)
-        return np.concatenate(in_threads(block, starts) if self.threaded else [*map(block, starts)])
+        return np.concatenate(in_threads(block, starts, self.threaded))
 
     def bounds(self, level: float) -> Floats:
         check_level(level)
@@ -131,7 +132,7 @@ class Arrival:
             "too_empty": too_empty,
         }
 
-    def findings(self) -> Findings:
+    def checkup(self) -> Checkup:
         unfamiliar, names = self._empty & self._unknown, self.encoded.schema.used_names
         causes = {
             "lost": unfamiliar & self.lost,
@@ -153,7 +154,7 @@ class Arrival:
         counts = Counter({key: int(rows.sum()) for key, rows in marked.items()})
         toll = self.outlook.toll if self.outlook and len(self.x) else None
         loss = float(toll.expected_loss(self._unknown).sum()) if toll else 0.0
-        return Findings(counts, Counter(surprises), loss)
+        return Checkup(counts, Counter(surprises), loss)
 
     @cached_property
     def _empty(self) -> Mask:

@@ -1,17 +1,16 @@
 """The loss with columns lost, against the loss without."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gapfit.errors import GapfitError
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.predict.metrics import readable
 from gapfit.predict.outages.groups import stand_ins
 from gapfit.predict.outages.trials import loss_ratio
 from gapfit.predict.problem import level_counts
-from gapfit.tables.schema import Columns, Schema
+from gapfit.tables.schema import Groups, Schema
 
 _MOST_GROUPED = 1000
 
@@ -36,7 +35,7 @@ def rehearse(
     loss_without: Callable[[Mask], float],
     x: Floats,
     schema: Schema,
-    groups: Iterable[Columns] | None,
+    groups: Groups,
     metric: str,
 ) -> tuple[Outage, ...]:
     """Each column, each group of stand-ins that x shows, and each of the user's groups."""
@@ -44,10 +43,7 @@ def rehearse(
     sets = [*columns[:, None]]
     for block in np.array_split(columns, 1 + len(columns) // _MOST_GROUPED):
         sets += stand_ins(x, level_counts(schema), block)
-    for group in () if groups is None else groups:
-        if isinstance(group, str | int):
-            raise GapfitError(f"groups must be a list of lists, such as [[{group!r}, ...]].")
-        sets.append(np.flatnonzero(np.isin(names, schema.names_of(group, "A group"))))
+    sets += [np.flatnonzero(np.isin(names, group)) for group in schema.groups_of(groups)]
     intact, distinct = loss_without(columns < 0), {tuple(s): s for s in sets if len(s)}.values()
     return worst_first(
         [Outage.of(s, names, metric, loss_without(np.isin(columns, s)), intact) for s in distinct]

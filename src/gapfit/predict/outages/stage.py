@@ -54,8 +54,7 @@ class Stage:
         return np.arange(len(self.held_out))
 
     def each(self, work: Callable[[Job], Result], jobs: list[Job]) -> list[Result]:
-        """A user's estimator is never called from two threads."""
-        return in_threads(work, jobs) if self.built_in else [work(job) for job in jobs]
+        return in_threads(work, jobs, threaded=self.built_in)
 
     def by_fold(self, rows: Indices, predict: Callable[[int, Indices], Floats]) -> Floats:
         """Gather `predict(fold, places)`, for the places in `rows` that each fold held out."""

@@ -42,7 +42,8 @@ def fit(training: Training, learner: Learner) -> Model:
     data, gaps = training.data, training.data.gaps
     own = []
     if gaps.any():
-        for pattern in common_patterns(gaps, _FEWEST_ROWS, _MOST_MODELS):
+        examples, counts = common_patterns(gaps)
+        for pattern in gaps[examples[counts >= _FEWEST_ROWS][:_MOST_MODELS]]:
             rows = data.take(np.flatnonzero((gaps == pattern).all(axis=1))).with_columns(~pattern)
             if _can_stand_alone(rows):
                 # A user's estimator may need more rows or columns than this pattern has.

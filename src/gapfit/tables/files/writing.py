@@ -11,13 +11,13 @@ from typing import BinaryIO
 import polars as pl
 
 from gapfit.errors import GapfitError
-from gapfit.tables.formats import Dialect, Format
-from gapfit.tables.layout import Row
-from gapfit.tables.outputs import whole_file
-from gapfit.tables.placement import Placement
-from gapfit.tables.reading import TableFile
-from gapfit.tables.sheets import write_sheet
-from gapfit.tables.spelling import Precision
+from gapfit.tables.files.formats import Dialect, Format
+from gapfit.tables.files.layout import Row
+from gapfit.tables.files.outputs import whole_file
+from gapfit.tables.files.placement import Placement
+from gapfit.tables.files.reading import TableFile
+from gapfit.tables.files.sheets import write_sheet
+from gapfit.tables.files.spelling import Precision
 
 
 def output_format(path: Path) -> Format:

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import polars as pl
 
 from gapfit.errors import GapfitError, listed
-from gapfit.tables.dates import Order
+from gapfit.tables.files.dates import Order
+from gapfit.tables.files.numbers import Mark
 from gapfit.tables.names import respelt
-from gapfit.tables.numbers import Mark
 
 Token: TypeAlias = str | float
 Tokens: TypeAlias = Token | Iterable[Token] | Mapping[str, Token | Iterable[Token]] | None

@@ -8,7 +8,7 @@ import polars as pl
 import xlsxwriter
 
 from gapfit.errors import GapfitError
-from gapfit.tables.layout import Row
+from gapfit.tables.files.layout import Row
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _SHEET_INTEGERS = 10**15

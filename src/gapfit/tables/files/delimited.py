@@ -1,30 +1,25 @@
 """A delimited text file, as a grid."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import clevercsv
 import numpy as np
 import polars as pl
 
 from gapfit.errors import GapfitError, PlacedError, counted
-from gapfit.tables import limits
-from gapfit.tables.formats import Dialect, Grid
-from gapfit.tables.layout import HEAD_ROWS, Row, Top, filled, filled_width, find_top, is_note
+from gapfit.tables.files import limits
+from gapfit.tables.files.decoding import as_utf8, unzipped
+from gapfit.tables.files.formats import Dialect, Grid
+from gapfit.tables.files.layout import HEAD_ROWS, Row, Top, filled, filled_width, find_top, is_note
 from gapfit.tables.names import respelt
 
-# The first that fits is taken. Left to choose, the detector reads files of one origin differently.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES, _SAMPLE_LENGTH, _HEAD_CELLS = 60, 30_000, 400_000
 _LARGE, _PIECE = 1 << 22, 1 << 18
 _BLANK_LINE = re.compile(rb"\n\r?(?=\n)")
@@ -41,7 +36,7 @@ def read_delimited(
     excerpt: bytes | None = None,
 ) -> Grid:
     """The file, or an `excerpt` of it if it is large. `text_columns` are never read as numbers."""
-    content, encoding = _as_utf8(path, excerpt or _unzipped(path))
+    content, encoding = as_utf8(path, excerpt or unzipped(path))
     if not content or content.isspace():
         raise GapfitError(f"{path} is empty.")
     start = io.StringIO(content[:_SAMPLE_LENGTH].decode(errors="ignore"), newline="").readlines()
@@ -81,39 +76,6 @@ def _is_one_column(lines: list[str], separator: str) -> bool:
         )
     is_named = separator == "," and "," not in rows[0] and len(rows) > 1
     return is_named and all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows[1:])
-
-
-def _as_utf8(path: Path, content: bytes) -> tuple[bytes, str]:
-    """The file's text, and the encoding that it was in."""
-    telling = content[:100] if content.isascii() else content
-    fits = charset_normalizer.from_bytes(telling, threshold=np.inf, cp_isolation=_ENCODINGS)
-    decoded = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if decoded is not None and (decoded.encoding != "utf_8" or decoded.bom):
-        content = str(decoded).lstrip("\ufeff").encode()
-    if decoded is None or 50 * content.count(0, 0, 5000) > min(len(content), 5000):
-        raise GapfitError(f"{path} is not a text table: save it as UTF-8 CSV, Parquet or xlsx.")
-    content = content.removesuffix(b"\x1a")  # As DOS ends a file.
-    return content, "utf_8_sig" if decoded.encoding == "utf_8" and decoded.bom else decoded.encoding
-
-
-def _unzipped(path: Path) -> bytes:
-    if path.suffix.lower() != ".gz":
-        return path.read_bytes()
-    with open_gzip(path) as file:
-        return file.read()
-
-
-@contextmanager
-def open_gzip(path: Path) -> Iterator[gzip.GzipFile]:
-    try:
-        with gzip.open(path) as file:
-            # Measured first, so that a file past the limit costs no memory and no disk.
-            if file.seek(limits.MOST_UNZIPPED_BYTES + 1) > limits.MOST_UNZIPPED_BYTES:
-                raise limits.too_large(path, limits.MOST_UNZIPPED_BYTES, "unpack it first")
-            file.seek(0)
-            yield file
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise GapfitError(f"{path} is damaged, cut short, or not a gzip file.") from error
 
 
 @dataclass(frozen=True, eq=False)

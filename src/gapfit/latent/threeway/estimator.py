@@ -9,25 +9,21 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from gapfit.errors import GapfitError, check_level, counted, warn
-from gapfit.numerics.arrays import Floats, Mask
+from gapfit.latent.threeway import cautions
+from gapfit.numerics.arrays import Floats
 from gapfit.numerics.parafac import (
-    Cells,
     Factors,
+    Observed,
     core_consistency,
     cosines,
     fit_factors,
     is_connected,
     standard_form,
     supported,
-    visibility,
 )
 from gapfit.numerics.threads import one_blas_thread
 from gapfit.numerics.trilinear import Refit, Trilinear, restrain, widened
 from gapfit.tables.estimator import seed_from, within_n_jobs
-
-_OPPOSED, _PROPORTIONAL = -0.85, 0.9995
-_EMPTY, _OVERGROWN, _UNSEEN, _DEPENDENT = 1e-6, 2.0, 0.1, 1e-6
-_MOST_NAMED = 8
 
 
 class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -140,7 +136,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             factors, report = fit_factors(part, rank, nonnegative, seeds, self.max_iter, self.tol)
             if not factors[0].any():
                 raise GapfitError("No non-negative model fits these values: set nonnegative=False.")
-            cells = Cells.of(part)
+            cells = Observed.of(part)
             factors, loose = standard_form(*restrain(cells, factors, nonnegative))
             model = Trilinear.of(cells, factors, loose, kept, nonnegative)
             if not model.covered.any():
@@ -148,7 +144,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                     f"The observed cells do not determine {counted(rank, 'component')}: use fewer."
                 )
             self.model_, self.core_consistency_ = model, core_consistency(cells, factors)
-            flaw = _flaw(cells, factors)
+            flaw = cautions.flaw_of(cells, factors)
         del cells, part
         self.unit_, self.convergence_ = unit, report
         self.converged_ = bool(report.settled[report.best])
@@ -161,9 +157,8 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         ]
         self.factors_: Factors = (refit.scores * unit, *loadings)
 
-        if unknown := _positions(*(np.isnan(loading).any(axis=1) for loading in loadings)):
-            warn(f"Too little is observed at {unknown}: the undetermined loadings there are NaN.")
-        _warn_of_scores(refit)
+        cautions.warn_of_loadings(loadings)
+        cautions.warn_of_scores(refit)
         if flaw:
             remedy = "fewer components" + ("" if nonnegative else ", or nonnegative=True")
             warn(f"The model is degenerate: {flaw}. Do not interpret it, and try {remedy}.")
@@ -203,7 +198,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         A warning names the samples and the slices whose gaps cannot be, which stay NaN.
         """
         given, _, refit = self._refit(X)
-        self._warn_of_unfilled(given)
+        cautions.warn_of_unfilled(given, self.model_.covered)
         return self._with_fills(given, self.model_.rebuild(refit.scores))
 
     @within_n_jobs
@@ -215,7 +210,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """
         check_level(level)
         given, x, refit = self._refit(X)
-        self._warn_of_unfilled(given)
+        cautions.warn_of_unfilled(given, self.model_.covered)
         reach, freedom = self.model_.errors(x, refit)
         reach *= stdtrit(freedom, (1 + level) / 2)[:, None, None]
         fills = self.model_.rebuild(refit.scores)
@@ -242,7 +237,7 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         x = np.divide(given.reshape(-1, *shape), self.unit_, dtype=np.float64)
         refit = self.model_.refit(x)
-        _warn_of_scores(refit)
+        cautions.warn_of_scores(refit)
         return given, x, refit
 
     def _with_fills(self, given: Floats, fills: Floats) -> Floats:
@@ -251,17 +246,6 @@ class Parafac(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         out = fills.reshape(given.shape).astype(given.dtype, copy=False)
         np.copyto(out, given, where=~np.isnan(given))
         return out
-
-    def _warn_of_unfilled(self, given: Floats) -> None:
-        covered = self.model_.covered
-        left = np.isnan(given).reshape(-1, *covered.shape).any(axis=0) & ~covered
-        whole: list[Any] = [~covered.any(axis=m) & left.any(axis=m) for m in (1, 0)]
-        places = [f"at {words}"] if (words := _positions(*whole)) else []
-        if (rest := left & ~whole[0][:, None] & ~whole[1]).any():
-            region = _positions(rest.any(axis=1), rest.any(axis=0))
-            places.append(f"for {counted(int(rest.sum()), 'cell')} within {region}")
-        if places:
-            warn(f"The model lacks loadings {', and '.join(places)}, so the gaps there stay NaN.")
 
 
 def _read(X: Any) -> Floats:
@@ -308,70 +292,3 @@ def _check_estimable(x: Floats, rank: int) -> None:
             "The observed cells fall into blocks that do not overlap, so nothing ties their scales "
             "together: fit each block on its own, or add a sample that spans them."
         )
-
-
-def _flaw(cells: Cells, factors: Factors) -> str:
-    """What keeps the components from being interpreted, if anything does."""
-    by_mode, sizes = cosines(factors), np.linalg.norm(factors[0], axis=0)
-    congruence = by_mode.prod(axis=0)
-    whole = np.sqrt(max(sizes @ congruence @ sizes, 0.0))
-    if (empty := sizes <= _EMPTY * whole).any():
-        return f"nothing is left for {_named('component', empty)} to explain"
-    if (opposed := (congruence < _OPPOSED).any(axis=0)).any():
-        return (
-            f"{_named('component', opposed)} largely cancel, with a congruence of "
-            f"{congruence.min():.2f}"
-        )
-    if (overgrown := sizes > _OVERGROWN * whole).any():
-        return f"the others largely cancel {_named('component', overgrown)}"
-    if (unseen := visibility(cells, factors) < _UNSEEN).any():
-        return f"the gaps hold nearly all of {_named('component', unseen)}"
-    for axis, between in enumerate(by_mode):
-        if (alike := (np.abs(between) > _PROPORTIONAL).sum(axis=0) > 1).any():
-            return (
-                f"{_named('component', alike)} are proportional along axis {axis}, so other "
-                "mixtures of them fit as well"
-            )
-    ranks = np.linalg.matrix_rank(by_mode, tol=_DEPENDENT**2, hermitian=True)
-    if np.sum(ranks < np.minimum(cells.values.shape, len(sizes))) > 1:
-        return "some components are mixtures of the others"
-    return ""
-
-
-def _warn_of_scores(refit: Refit) -> None:
-    if (lost := np.isnan(refit.scores[:, 0])).any():
-        warn(
-            f"Too little is observed in {_named('sample', lost)} to determine the scores, so they "
-            "are NaN and the gaps there stay."
-        )
-    if refit.rough.any():
-        warn(
-            f"The observed cells of {_named('sample', refit.rough)} barely determine the scores: "
-            "one may be out by over a tenth of its usual size."
-        )
-
-
-def _positions(*chosen: Any) -> str:
-    """Name slices along a sample's two axes."""
-    return " and ".join(
-        f"{_named('position', mask)} of axis {axis}"
-        for axis, mask in enumerate(chosen, start=1)
-        if mask.any()
-    )
-
-
-def _named(noun: str, chosen: Mask) -> str:
-    """Positions, counted from 0, with long runs as ranges.
-
-    >>> _named("sample", np.isin(np.arange(20), [1, 2, 7, 8, 9, 10, 11, 12]))
-    'samples 1, 2, 7 to 12'
-    """
-    places = np.flatnonzero(chosen)
-    runs = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
-    words = [
-        f"{run[0]} to {run[-1]}" if len(run) > 4 else ", ".join(map(str, run))
-        for run in runs[:_MOST_NAMED]
-    ]
-    rest = sum(map(len, runs[_MOST_NAMED:]))
-    plural = "s" if len(places) > 1 else ""
-    return f"{noun}{plural} {', '.join(words)}" + (f" and {rest:,} more" if rest else "")

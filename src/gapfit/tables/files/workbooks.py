@@ -13,10 +13,10 @@ import polars as pl
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from gapfit.errors import GapfitError, listed
-from gapfit.tables import limits
-from gapfit.tables.findings import Findings
-from gapfit.tables.formats import Grid
-from gapfit.tables.layout import HEAD_ROWS, find_top
+from gapfit.tables.files import limits
+from gapfit.tables.files.findings import Findings
+from gapfit.tables.files.formats import Grid
+from gapfit.tables.files.layout import HEAD_ROWS, find_top
 from gapfit.tables.names import respelt
 
 _STATED_END = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+\d+)"')

@@ -7,12 +7,12 @@ import polars as pl
 
 from gapfit.errors import listed
 from gapfit.numerics.threads import in_threads
-from gapfit.tables import dates, numbers, words
-from gapfit.tables.findings import Doubt, Findings
-from gapfit.tables.markers import GapMarkers, Rule
-from gapfit.tables.numbers import Mark
-from gapfit.tables.readings import Readings
-from gapfit.tables.slips import look_alike, slips_in
+from gapfit.tables.files import dates, numbers, words
+from gapfit.tables.files.findings import Doubt, Findings
+from gapfit.tables.files.markers import GapMarkers, Rule
+from gapfit.tables.files.number_columns import Readings
+from gapfit.tables.files.numbers import Mark
+from gapfit.tables.files.slips import look_alike, slips_in
 
 _SAMPLE = 2000
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from gapfit.errors import listed
-from gapfit.tables import numbers, words
-from gapfit.tables.findings import Doubt
-from gapfit.tables.numbers import Mark
+from gapfit.tables.files import numbers, words
+from gapfit.tables.files.findings import Doubt
+from gapfit.tables.files.numbers import Mark
 
 _FEW_NUMBERS, _MOST_WORDS = 10, 30
 _LETTER = re.compile("[A-Z]{1,2}")

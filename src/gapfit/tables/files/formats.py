@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from gapfit.tables.layout import Row, Top
+from gapfit.tables.files.layout import Row, Top
 
 
 class Format(Enum):

@@ -8,8 +8,8 @@ import polars as pl
 from gapfit.errors import counted, listed
 from gapfit.numerics.codes import codes_in, could_be_code
 from gapfit.tables.cells import spelling
-from gapfit.tables.findings import Doubt
-from gapfit.tables.markers import GapMarkers, as_numbers
+from gapfit.tables.files.findings import Doubt
+from gapfit.tables.files.markers import GapMarkers, as_numbers
 
 
 def code_doubts(

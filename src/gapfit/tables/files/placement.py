@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from gapfit.errors import GapfitError, counted, listed
-from gapfit.tables.findings import Findings
-from gapfit.tables.formats import Grid
-from gapfit.tables.layout import Row, filled, is_note
+from gapfit.tables.files.findings import Findings
+from gapfit.tables.files.formats import Grid
+from gapfit.tables.files.layout import Row, filled, is_note
 from gapfit.tables.names import distinct_names
 
 _MOST_FOOTERS = 10

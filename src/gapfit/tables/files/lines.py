@@ -11,8 +11,8 @@ import polars as pl
 
 from gapfit.errors import GapfitError, warn
 from gapfit.numerics.arrays import LARGEST
-from gapfit.tables.delimited import find_separator
-from gapfit.tables.markers import GapMarkers
+from gapfit.tables.files.delimited import find_separator
+from gapfit.tables.files.markers import GapMarkers
 from gapfit.tables.names import respelt
 
 

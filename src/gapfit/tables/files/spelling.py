@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gapfit.tables.numbers import Mark
+from gapfit.tables.files.numbers import Mark
 
 _MOST_DIGITS, _MOST_DECIMALS = 12, 22
 _FIRST_FEW = 100

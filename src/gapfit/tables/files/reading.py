@@ -10,20 +10,20 @@ from pathlib import Path
 import polars as pl
 
 from gapfit.errors import GapfitError, listed
-from gapfit.tables.code_doubts import code_doubts
-from gapfit.tables.dates import Order
-from gapfit.tables.delimited import read_delimited
-from gapfit.tables.findings import Findings
-from gapfit.tables.formats import Format, Grid
-from gapfit.tables.kinds import Typist, without_declared
-from gapfit.tables.layout import HEAD_ROWS
-from gapfit.tables.markers import GapMarkers, Tokens
+from gapfit.tables.files.code_doubts import code_doubts
+from gapfit.tables.files.dates import Order
+from gapfit.tables.files.delimited import read_delimited
+from gapfit.tables.files.findings import Findings
+from gapfit.tables.files.formats import Format, Grid
+from gapfit.tables.files.kinds import Typist, without_declared
+from gapfit.tables.files.layout import HEAD_ROWS
+from gapfit.tables.files.markers import GapMarkers, Tokens
+from gapfit.tables.files.numbers import MARKS, Mark
+from gapfit.tables.files.parquet import ParquetTable
+from gapfit.tables.files.placement import Placement
+from gapfit.tables.files.spelling import Precision
+from gapfit.tables.files.workbooks import read_workbook
 from gapfit.tables.names import respelt
-from gapfit.tables.numbers import MARKS, Mark
-from gapfit.tables.parquet import ParquetTable
-from gapfit.tables.placement import Placement
-from gapfit.tables.spelling import Precision
-from gapfit.tables.workbooks import read_workbook
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from gapfit.errors import GapfitError
 from gapfit.numerics.arrays import Mask
-from gapfit.tables import numbers, words
-from gapfit.tables.dates import DATE_LIKE
+from gapfit.tables.files import numbers, words
+from gapfit.tables.files.dates import DATE_LIKE
 
 Row: TypeAlias = list[str]
 

@@ -12,8 +12,8 @@ import polars as pl
 
 from gapfit.errors import GapfitError, listed
 from gapfit.numerics.arrays import Indices
-from gapfit.tables.formats import Format
-from gapfit.tables.limits import check_width
+from gapfit.tables.files.formats import Format
+from gapfit.tables.files.limits import check_width
 
 # polars maps a whole row group's bytes for the columns that it reads, however few rows it takes.
 _COLUMNS_AT_ONCE, _MOST_READS = 8, 16

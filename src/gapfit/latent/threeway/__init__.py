@@ -1,0 +1,1 @@
+"""Three-way arrays with gaps: PARAFAC, and its refit to new samples."""

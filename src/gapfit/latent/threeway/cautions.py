@@ -1,0 +1,98 @@
+"""What is amiss with a PARAFAC model or its answers, in words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gapfit.errors import counted, warn
+from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.parafac import Factors, Observed, cosines, visibility
+from gapfit.numerics.trilinear import Refit
+
+_OPPOSED, _PROPORTIONAL = -0.85, 0.9995
+_EMPTY, _OVERGROWN, _UNSEEN, _DEPENDENT = 1e-6, 2.0, 0.1, 1e-6
+_MOST_NAMED = 8
+
+
+def flaw_of(cells: Observed, factors: Factors) -> str:
+    """What keeps the components from being interpreted, if anything does."""
+    by_mode, sizes = cosines(factors), np.linalg.norm(factors[0], axis=0)
+    congruence = by_mode.prod(axis=0)
+    whole = np.sqrt(max(sizes @ congruence @ sizes, 0.0))
+    if (empty := sizes <= _EMPTY * whole).any():
+        return f"nothing is left for {_named('component', empty)} to explain"
+    if (opposed := (congruence < _OPPOSED).any(axis=0)).any():
+        return (
+            f"{_named('component', opposed)} largely cancel, with a congruence of "
+            f"{congruence.min():.2f}"
+        )
+    if (overgrown := sizes > _OVERGROWN * whole).any():
+        return f"the others largely cancel {_named('component', overgrown)}"
+    if (unseen := visibility(cells, factors) < _UNSEEN).any():
+        return f"the gaps hold nearly all of {_named('component', unseen)}"
+    for axis, between in enumerate(by_mode):
+        if (alike := (np.abs(between) > _PROPORTIONAL).sum(axis=0) > 1).any():
+            return (
+                f"{_named('component', alike)} are proportional along axis {axis}, so other "
+                "mixtures of them fit as well"
+            )
+    ranks = np.linalg.matrix_rank(by_mode, tol=_DEPENDENT**2, hermitian=True)
+    if np.sum(ranks < np.minimum(cells.values.shape, len(sizes))) > 1:
+        return "some components are mixtures of the others"
+    return ""
+
+
+def warn_of_loadings(loadings: Sequence[Floats]) -> None:
+    if unknown := _positions(*(np.isnan(loading).any(axis=1) for loading in loadings)):
+        warn(f"Too little is observed at {unknown}: the undetermined loadings there are NaN.")
+
+
+def warn_of_unfilled(given: Floats, covered: Mask) -> None:
+    left = np.isnan(given).reshape(-1, *covered.shape).any(axis=0) & ~covered
+    whole: list[Any] = [~covered.any(axis=m) & left.any(axis=m) for m in (1, 0)]
+    places = [f"at {words}"] if (words := _positions(*whole)) else []
+    if (rest := left & ~whole[0][:, None] & ~whole[1]).any():
+        region = _positions(rest.any(axis=1), rest.any(axis=0))
+        places.append(f"for {counted(int(rest.sum()), 'cell')} within {region}")
+    if places:
+        warn(f"The model lacks loadings {', and '.join(places)}, so the gaps there stay NaN.")
+
+
+def warn_of_scores(refit: Refit) -> None:
+    if (lost := np.isnan(refit.scores[:, 0])).any():
+        warn(
+            f"Too little is observed in {_named('sample', lost)} to determine the scores, so they "
+            "are NaN and the gaps there stay."
+        )
+    if refit.rough.any():
+        warn(
+            f"The observed cells of {_named('sample', refit.rough)} barely determine the scores: "
+            "one may be out by over a tenth of its usual size."
+        )
+
+
+def _positions(*chosen: Any) -> str:
+    """Name slices along a sample's two axes."""
+    return " and ".join(
+        f"{_named('position', mask)} of axis {axis}"
+        for axis, mask in enumerate(chosen, start=1)
+        if mask.any()
+    )
+
+
+def _named(noun: str, chosen: Mask) -> str:
+    """Positions, counted from 0, with long runs as ranges.
+
+    >>> _named("sample", np.isin(np.arange(20), [1, 2, 7, 8, 9, 10, 11, 12]))
+    'samples 1, 2, 7 to 12'
+    """
+    places = np.flatnonzero(chosen)
+    runs = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
+    words = [
+        f"{run[0]} to {run[-1]}" if len(run) > 4 else ", ".join(map(str, run))
+        for run in runs[:_MOST_NAMED]
+    ]
+    rest = sum(map(len, runs[_MOST_NAMED:]))
+    plural = "s" if len(places) > 1 else ""
+    return f"{noun}{plural} {', '.join(words)}" + (f" and {rest:,} more" if rest else "")
