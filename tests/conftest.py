@@ -28,6 +28,18 @@ def real():
     return path
 
 
+@pytest.fixture(scope="module")
+def brief_fits():
+    """Every step of a predictor's fit, but few repeats, for modules that do not judge accuracy."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_MOST_FALLBACKS", "_MOST_PAIRS", "_MOST_EXPERTS"):
+            patch.setattr(f"gapfit.predict.outages.defences.{name}", 1)
+        patch.setattr("gapfit.predict.outages.trials._RANDOM_TRIALS", 300)
+        patch.setattr("gapfit.predict.outages.stage._ENOUGH_ROWS", 25)
+        patch.setattr("gapfit.predict.selection._FOLDS", 2)
+        yield
+
+
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

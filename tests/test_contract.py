@@ -18,6 +18,8 @@ from sklearn.utils import estimator_checks
 import gapfit
 from gapfit import PCA, PLS, GapClassifier, GapfitError, GapfitWarning, GapImputer, GapRegressor
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 
 @estimator_checks.parametrize_with_checks(
     [
@@ -64,7 +66,7 @@ def test_the_checks_of_names_and_outputs_that_scikit_learn_leaves_out(check, kin
 @pytest.fixture(
     scope="module", params=[GapImputer(), GapRegressor(), GapClassifier("additive")], ids=repr
 )
-def case(request):
+def case(request, brief_fits):
     """A fitted estimator, and its training data."""
     X, y = people(np.random.default_rng(0), 150)
     model = clone(request.param)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,11 +19,18 @@ def blocks(page):
     return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
     for script in ROOT.glob("examples/simulate_*.py"):
-        subprocess.run([sys.executable, script, "."], check=True)
+        subprocess.run([sys.executable, script, folder], check=True)
+    return folder
+
+
+@pytest.mark.usefixtures("brief_fits")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+def test_the_code_on_a_page_runs(page, demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     monkeypatch.setenv("MPLBACKEND", "agg")
     names = {}
     for language, code in blocks(page):

@@ -166,7 +166,7 @@ def test_the_users_estimator_is_seeded_and_left_unfitted(one_gappy_column):
 
 
 def test_a_classifier_without_probabilities_and_with_named_class_weights(rng):
-    X, y = people(rng)
+    X, y = people(rng, 150)
     y = np.where(y > 0, "yes", "no")
     svc = make_pipeline(StandardScaler(), SVC(class_weight={"yes": 2, "no": 1}))
     with sklearn.config_context(transform_output="pandas"):
