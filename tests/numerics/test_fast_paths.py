@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from simulated import correlated, hide
 
-from gapfit import PCA, GapfitError, GapImputer
+from gapfit import PCA, GapfitError, GapImputer, GapRegressor
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.domains import Domains
@@ -67,6 +67,24 @@ def test_float32_is_never_widened_whole_and_infinities_are_still_refused(rng, mo
     x[7, 3] = np.inf
     with pytest.raises(GapfitError, match="'x3' holds inf in row 8 "):
         model.fill(x)
+
+
+@pytest.mark.parametrize("job", ["interval", "pca", "predict"])
+def test_intervals_and_predictions_widen_float32_a_block_at_a_time(rng, job):
+    truth = correlated(rng, 400, 20)
+    x = hide(rng, truth, 0.1).astype(np.float32)
+    work, outputs = {
+        "interval": lambda: (GapImputer("gaussian").fit(x).interval, 3),
+        "pca": lambda: (PCA().fit(x).interval, 3),
+        "predict": lambda: (GapRegressor("linear", "mark").fit(x, truth[:, 0]).predict, 0),
+    }[job]()
+    expected, large = work(x.astype(float)), np.tile(x, (1500, 1))
+    tracemalloc.start()
+    found = work(large)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (outputs + 1.8) * large.nbytes
+    assert_allclose(np.array(found)[:, -400:] if outputs else found[-400:], expected, atol=1e-4)
 
 
 def test_only_the_first_run_compiles_and_it_says_so(rng, tmp_path):

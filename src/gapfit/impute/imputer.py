@@ -20,7 +20,7 @@ from gapfit.impute.fitting import check_method, fit_in_rows, fit_in_time
 from gapfit.impute.sequence import Log, Sequence
 from gapfit.latent.replaceability import Judge, measured_rsd, single_rsd
 from gapfit.numerics.arrays import Floats
-from gapfit.numerics.bounds import Bounds
+from gapfit.numerics.bounds import Bounds, bounds_on_gaps
 from gapfit.numerics.dense import DenseGaussian
 from gapfit.numerics.domains import Domains
 from gapfit.numerics.guarded import GuardedFill
@@ -187,11 +187,16 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         bounds, and a missing category stays missing.
         """
         check_level(level)
-        encoded, (doubt, _) = self._encode(X), self._errors()
-        filled, sizes = self._fills(encoded, with_sizes=True)
-        below, above = doubt.reach(filled, sizes, level)
-        sides = self.domains_.narrowed(filled + below, filled + above)
-        lower, upper = (np.where(np.isnan(encoded.x), side, encoded.x) for side in sides)
+        encoded, (doubt, _) = self._encode(X, lightly=True), self._errors()
+        filled, in_time = self._fills(encoded)
+
+        def bounds(rows: slice) -> tuple[Floats, Floats]:
+            x, fills = (np.asarray(own[rows], np.float64) for own in (encoded.x, filled))
+            sizes = self._sizes_in_rows(x) if in_time is None else in_time[rows]
+            below, above = doubt.reach(fills, sizes, level)
+            return self.domains_.narrowed(fills + below, fills + above)
+
+        lower, upper = bounds_on_gaps(encoded.x, bounds)
         return self._patched(encoded, lower), self._patched(encoded, upper)
 
     @within_n_jobs
@@ -204,7 +209,8 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         if not isinstance(m, Integral) or m < 1:
             raise GapfitError(f"The number of draws must be a whole number from 1 on, not {m!r}.")
         encoded, (doubt, census) = self._encode(X), self._errors()
-        x, (means, sizes) = encoded.x, self._fills(encoded, with_sizes=True, rounded=False)
+        x, (means, in_time) = encoded.x, self._fills(encoded, rounded=False)
+        sizes = self._sizes_in_rows(x) if in_time is None else in_time
         if not np.isnan(x).any():
             return [encoded.with_fills(x.copy()) for _ in range(m)]
         order, time, tame = np.arange(len(x)), {}, self.reach_.without_wild(x)
@@ -246,14 +252,11 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
     def fractional_columns(self) -> list[str]:
         return list(compress(self.schema_.used_names, ~self.domains_.whole))
 
-    def _fills(
-        self, encoded: Encoded, with_sizes: bool = False, rounded: bool = True
-    ) -> tuple[Floats, Floats]:
-        """The filled array and, if asked for, the size of error to expect in each cell."""
-        x, sizes = encoded.x, np.empty((0, 0))
+    def _fills(self, encoded: Encoded, rounded: bool = True) -> tuple[Floats, Floats | None]:
+        """The filled array and, for rows in time, the size of error to expect in each cell."""
+        x, sizes = encoded.x, None
         if self.time_model_ is None:
             filled = encoded.filled_by(self._guarded_fill(rounded))
-            sizes = self.model_.sizes(self.reach_.without_wild(x)) if with_sizes else sizes
         else:
             self.schema_.refuse_infinities(x)
             log, own = Log.of(encoded, in_parts=self._surroundings is not None), slice(None)
@@ -268,6 +271,9 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
             names = np.array(self.schema_.used_names)[self.unfilled_][left]
             warn(f"Gaps are left in {listed(names)}, since times and groups are never invented.")
         return filled, sizes
+
+    def _sizes_in_rows(self, x: Floats) -> Floats:
+        return self.model_.sizes(self.reach_.without_wild(x))
 
     def _guarded_fill(self, rounded: bool = True) -> GuardedFill:
         rows, gaussian = self.model_, self.model_.gaussian

@@ -17,7 +17,7 @@ from gapfit.latent.model import LatentModel, Normal
 from gapfit.latent.monitoring import Monitor, check_alarm_level, estimate_columns
 from gapfit.latent.replaceability import Judge, measured_rsd, relative_error
 from gapfit.numerics.arrays import Floats, Indices
-from gapfit.numerics.bounds import spikes
+from gapfit.numerics.bounds import bounds_on_gaps, spikes
 from gapfit.numerics.extent import Extent
 from gapfit.numerics.moments import Fold, Moments
 from gapfit.numerics.plane import Plane
@@ -94,10 +94,17 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
         They hold for the share `level` of lost readings while the process is normal.
         """
-        encoded, ratio = self._encode(X), self._monitor(level).calibration.sensor_ratio
+        encoded = self._encode(X, lightly=True)
+        ratio = self._monitor(level).calibration.sensor_ratio
         filled = self._fills(encoded, encoded.x)
-        reach = ndtri((1 + level) / 2) * np.sqrt(self.model_.variances(encoded.x) * ratio)
-        return encoded.with_fills(filled - reach), encoded.with_fills(filled + reach)
+
+        def bounds(rows: slice) -> tuple[Floats, Floats]:
+            variances = self.model_.variances(np.ascontiguousarray(encoded.x[rows], np.float64))
+            reach = ndtri((1 + level) / 2) * np.sqrt(variances * ratio)
+            return filled[rows] - reach, filled[rows] + reach
+
+        lower, upper = bounds_on_gaps(encoded.x, bounds)
+        return encoded.with_fills(lower), encoded.with_fills(upper)
 
     @row_wise
     def monitor(self, X: Any, level: float = 0.99) -> Any:

@@ -1,5 +1,6 @@
 """Values beyond their column's bounds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from gapfit.numerics import kernels
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.scaling import Scaling
-from gapfit.numerics.threads import over_rows
+from gapfit.numerics.threads import one_blas_thread, over_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,19 @@ class Bounds:
     def without_wild(self, x: Floats) -> Floats:
         """A copy of x with gaps for the values out of bounds."""
         return np.where((x < self.lower) | (x > self.upper), np.nan, x)
+
+
+def bounds_on_gaps(x: Floats, of_rows: Callable[[slice], tuple[Floats, Floats]]) -> list[Floats]:
+    """Two copies of x, with a lower and an upper bound in its gaps, found a block at a time."""
+    sides = [x.copy(), x.copy()]
+
+    def write(rows: slice) -> None:
+        for side, bounds in zip(sides, of_rows(rows), strict=True):
+            np.copyto(side[rows], bounds, where=np.isnan(x[rows]))
+
+    with one_blas_thread:
+        over_rows(write, x.shape)
+    return sides
 
 
 def reach_beyond(largest: Floats) -> Floats:
