@@ -16,7 +16,7 @@ from harness import print_table, sensors
 
 import gapfit
 
-ROWS_IN_A_FILE, FILES = 270_000, 50
+ROWS_IN_A_FILE, FILES = 290_000, 50
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -70,7 +70,7 @@ def memory(folder, model):
 
 
 def cluster(folder, model):
-    options = {"host": "127.0.0.1", "dashboard_address": None}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(
         n_workers=2, threads_per_worker=1, env={"POLARS_MAX_THREADS": "1"}, **options
     ) as own:

@@ -15,7 +15,7 @@ import gapfit
 from gapfit.predict.strategies import STRATEGIES
 from gapfit.store.archive import FORMAT_VERSION
 from gapfit.tables.files.markers import GapMarkers
-from gapfit.tables.partitions import Sampling
+from gapfit.tables.samples import Sampling
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

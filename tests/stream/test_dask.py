@@ -23,7 +23,7 @@ import gapfit
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as own:
         yield own
 
@@ -38,7 +38,7 @@ def client(cluster):
 @pytest.fixture
 def small_samples(monkeypatch):
     for name in ("_SAMPLE_CELLS", "_LARGE_SAMPLE_CELLS"):
-        monkeypatch.setattr(f"gapfit.tables.passes.{name}", 1)
+        monkeypatch.setattr(f"gapfit.tables.samples.{name}", 1)
 
 
 def parts(table, count=7):
@@ -82,7 +82,7 @@ def test_a_sample_misses_no_sparse_column_rare_level_or_extreme(rng, small_sampl
 
 
 def test_a_model_of_time_learns_from_stretches_of_a_long_table(rng, monkeypatch):
-    monkeypatch.setattr("gapfit.tables.passes._SAMPLE_CELLS", 60_000)
+    monkeypatch.setattr("gapfit.tables.samples._SAMPLE_CELLS", 60_000)
     table = log(rng, 30_000).drop("unit", "valve")
     streamed, whole = (
         gapfit.GapImputer("gaussian", "auto", "time").fit(X) for X in (parts(table), table)
@@ -193,3 +193,48 @@ def test_a_workers_error_and_an_absent_scheduler_get_one_line(run, folder, clien
         silent.bind(("127.0.0.1", 0))
         said = run(f"{command} tcp://127.0.0.1:{silent.getsockname()[1]}", code=2).err
     assert "No Dask scheduler answers" in said
+
+
+@pytest.mark.filterwarnings("ignore:Of the")
+def test_a_sample_for_a_predictor_mirrors_the_table_and_has_every_class(rng, small_samples):
+    y = np.where(rng.random(40_000) < 0.02, "broken", "sound").astype(object)
+    cost, y[12_345] = np.where(y == "broken", rng.random(len(y)), np.nan), "stolen"
+    X = pl.DataFrame({"noise": rng.normal(size=len(y)), "cost": cost})
+    model = gapfit.GapClassifier("linear", "mean").fit(parts(X), y)
+    assert list(model.classes_) == ["broken", "sound", "stolen"]
+    assert 0.01 < model.predict_proba(X)[:, 0].mean() < 0.03
+
+
+def test_a_sparse_target_is_learned_from_all_the_rows_that_have_it(rng, small_samples):
+    X = plant(rng, 40_000, sensors=4)
+    y = np.where(np.arange(len(X)) % 200 == 7, X["s0"] - X["s1"], np.nan)
+    with pytest.warns(gapfit.GapfitWarning, match="39,800 rows with no target"):
+        streamed, whole = (gapfit.GapRegressor("linear", "mean").fit(X, y) for X in (parts(X), X))
+    assert streamed.sampling_ is None
+    assert_allclose(streamed.predict(X[:9]), whole.predict(X[:9]))
+    with pytest.warns(gapfit.GapfitWarning, match="Of the 40,000 rows"):
+        assert gapfit.PLS().fit(parts(X), y).sampling_.sampled > 2150
+
+
+def test_many_units_that_take_turns_are_sampled_whole(rng, small_samples):
+    walks = rng.normal(size=(30, 3000, 2)).cumsum(axis=0) + 20 * rng.normal(size=(3000, 2))
+    table = with_gaps(rng, pl.DataFrame(walks.reshape(-1, 2), ["a", "b"]), 0.1).with_columns(
+        time=pl.int_range(pl.len()) // 3000, unit=pl.int_range(pl.len()) % 3000
+    )
+    model = gapfit.GapImputer("gaussian", "auto", "time", "unit").fit(parts(table))
+    assert 1000 < model.sampling_.sampled < 4000
+    assert model.ordered_
+    assert model.quality_["rsd"].max() < 0.2
+
+
+@pytest.mark.filterwarnings("ignore:Absent|The normal data")
+def test_lazy_answers_keep_their_types_and_feed_other_models(rng, tmp_path):
+    X = people(rng, 600)[0].with_columns(shirt=pl.when(pl.int_range(pl.len()) > 200).then("shirt"))
+    imputer, pca = gapfit.GapImputer("gaussian").fit(X), gapfit.PCA(1).fit(X["height", "luck"])
+    lazy = dd.from_pandas(X.drop("tall").to_pandas(), npartitions=4)
+    assert_allclose(
+        pca.transform(imputer.fill(lazy)).compute(), pca.transform(imputer.fill(X.drop("tall")))
+    )
+    assert imputer.fill(lazy.astype({"shirt": "category"})).compute()["shirt"].notna().all()
+    imputer.transform(lazy.drop(columns="shirt"))[["shirt"]].to_parquet(tmp_path / "out")
+    assert pl.read_parquet(tmp_path / "out")["shirt"].is_in(X["shirt"].implode()).all()

@@ -12,6 +12,8 @@ from simulated import batches, log, people, plant, with_gaps
 
 import gapfit
 
+ROW = pl.int_range(pl.len())
+
 
 def both_ways(run, command, output="out.csv", rows=300):
     """The run in parts, having checked it against the run on the whole."""
@@ -73,8 +75,17 @@ def test_fills_predictions_and_verdicts(run, rng, sensors, name, output):
         ({"time": "time", "group": "unit"}, lambda t: t.sort("unit", "time")),
         ({"time": "time", "group": "unit"}, lambda t: t.reverse()),
         ({"time": "time"}, lambda t: pl.concat([t[:580], t[620:660], t[580:620], t[660:]])),
+        ({"time": "time"}, lambda t: t.with_columns(time=pl.when(ROW > 350).then("time"))),
     ],
-    ids=["timed", "counted", "interleaved", "unit by unit", "newest first", "clock put back"],
+    ids=[
+        "timed",
+        "counted",
+        "interleaved",
+        "unit by unit",
+        "newest first",
+        "clock put back",
+        "late clock",
+    ],
 )
 def test_rows_in_time_are_filled_across_borders_and_outages(run, rng, options, arrange):
     table = log(rng, 2000, units=3 if "group" in options else 1)
@@ -103,7 +114,7 @@ def late(table, **cells):
     return text.with_columns(text[name].scatter(1100, cell) for name, cell in cells.items())
 
 
-DAYS = pl.format("{}/03/2024", pl.int_range(pl.len()) // 100 + 1)
+DAYS = pl.format("{}/03/2024", ROW // 100 + 1)
 WHOLE = pl.col("s0").round().cast(int)
 TEXTS = {
     "a late fraction": lambda t: late(t.with_columns(WHOLE, n=1), s0="50.125", n="1.5").write_csv(),
@@ -119,16 +130,43 @@ TEXTS = {
     "a stray inch": lambda t: late(t.with_columns(n=pl.lit("a")), n='5" pipe').write_csv(
         quote_style="never"
     ),
+    "an inch and line breaks": lambda t: (
+        t.with_columns(n=pl.lit("a\nb\nc\nd\ne"))
+        .write_csv()
+        .replace('"a\nb\nc\nd\ne"', '3" pipe', 1)
+    ),
+    "a late leading zero": lambda t: late(t.with_columns(n=7), n="007").write_csv(),
     "empty lines": lambda t: t.write_csv().replace("1\n", "1\n\n").rstrip(),
     "rows like notes": lambda t: t.select(pl.lit("sum").alias("kind"), pl.all()).write_csv(),
 }
 
 
-@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
 @pytest.mark.parametrize("kind", TEXTS)
-def test_text_reads_alike_whichever_part_shows_how(run, sensors, kind, output):
+def test_text_reads_alike_whichever_part_shows_how(run, sensors, kind):
     Path("in.csv").write_bytes(TEXTS[kind](sensors).encode())
-    both_ways(run, "fill in.csv --model m.gapfit", output)
+    for output in ("out.csv", "out.parquet"):
+        both_ways(run, "fill in.csv --model m.gapfit", output)
+
+
+def test_slips_and_the_spelling_of_booleans_are_the_whole_files(run, sensors):
+    state = pl.when(ROW > 1080).then(pl.lit("Open")).when(ROW % 9 > 0).then(pl.lit("open"))
+    high = pl.when(ROW < 500).then(
+        (pl.col("s0") > pl.col("s0").mean()).cast(str).str.to_uppercase()
+    )
+    write(sensors[:1200].with_columns(state=state, high=high), "in.csv")
+    done = both_ways(run, "fill in.csv --method gaussian --save own.gapfit")
+    assert "read 'Open' as 'open'" in done.err
+    assert gapfit.load("own.gapfit").schema_.text_levels["state"] == ["open"]
+
+
+def test_row_numbers_and_the_time_are_judged_on_every_part(run, rng):
+    table = log(rng, 1500).drop("unit", "valve")
+    late_clock = pl.when(ROW > 500).then("time")
+    write(table.with_columns(time=late_clock, cycle=ROW % 600, line=ROW), "in.parquet")
+    fitted = json.loads(run("pca in.parquet -o m.gapfit --chunk-rows 200 --json").out)
+    assert ("cycle" in fitted["sensors"], "line" in fitted["sensors"]) == (True, False)
+    filled = run("fill in.parquet -o out.csv --method gaussian --chunk-rows 200 --json")
+    assert json.loads(filled.out)["time"] == "time"
 
 
 def test_a_late_accent_decides_the_encoding_of_a_zipped_file(run, sensors):
@@ -203,15 +241,15 @@ def test_a_batch_that_has_been_forgotten_is_not_taken_for_a_new_one(run, rng, mo
 
 
 def test_a_fit_says_what_came_from_every_row_and_what_from_a_sample(run, rng, monkeypatch):
-    for name in ("passes._SAMPLE_CELLS", "passes._LARGE_SAMPLE_CELLS"):
+    for name in ("samples._SAMPLE_CELLS", "samples._LARGE_SAMPLE_CELLS"):
         monkeypatch.setattr(f"gapfit.tables.{name}", 1)
     write(with_gaps(rng, plant(rng, 6000, sensors=4), 0.1), "in.parquet")
     both = "from all 6,000 rows, in"
     assert both in run("pca in.parquet -o m.gapfit --chunk-rows 2000 --report m.html").out
     assert both in run("fill in.parquet -o o.csv --method gaussian --chunk-rows 2000").out
-    for command in ("pls", "fit --strategy mean"):
+    for command, rows in (("pls", "6,000"), ("fit --strategy mean", "5,416")):  # With a target.
         said = run(f"{command} in.parquet --target s0 -o m.gapfit --chunk-rows 2000").out
-        assert "Of the 6,000 rows, the model learned from a sample of 2,000" in said
+        assert f"Of the {rows} rows, the model learned from a sample of 2,000" in said
 
 
 @pytest.mark.parametrize(

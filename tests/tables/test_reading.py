@@ -13,7 +13,7 @@ from gapfit.tables.files import delimited
 @pytest.mark.parametrize("seed", range(120))
 def test_a_table_in_any_dialect_reads_back_equal(read, tmp_path, monkeypatch, seed):
     if seed % 2:  # As a large file is read.
-        monkeypatch.setattr(delimited, "_LARGE", 0)
+        monkeypatch.setattr(delimited, "LARGE", 0)
     rng = np.random.default_rng(seed)
     table = random_table(rng)
     assert_frame_equal(read(None, saved(table, rng, tmp_path)[0].name), table, check_exact=True)
@@ -47,7 +47,7 @@ def test_what_polars_writes_reads_back_to_the_last_digit(read, tmp_path, seed, e
 def test_a_large_file_reads_as_a_small_one_does_whatever_comes_late(read, monkeypatch, late):
     text = "a,b,c\n" + "".join(f"{i},{i}.5,w\n" for i in range(300)) + late + "\n"
     small, said = read(text), read.said
-    monkeypatch.setattr(delimited, "_LARGE", 0)
+    monkeypatch.setattr(delimited, "LARGE", 0)
     large = read(text)
     if late.startswith("007"):  # Only the first rows can make a large file's column a code.
         small = small.cast({"a": pl.Int64})

@@ -34,7 +34,9 @@ def run(arguments: Sequence[str]) -> None:
         os.environ.setdefault("POLARS_MAX_THREADS", threads)
     # Ended by an exception, a command clears away its unfinished output.
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # As it is under nohup.
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings():
         warnings.simplefilter("always", GapfitWarning)
         warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")

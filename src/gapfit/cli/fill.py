@@ -1,7 +1,7 @@
 """gapfit fill."""
 
 from collections.abc import Collection
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -145,12 +145,13 @@ def _fitted(
     group: str | None,
 ) -> Any:
     from gapfit.impute.imputer import GapImputer
-    from gapfit.tables.frames import columns_named
-    from gapfit.tables.times import time_column
+    from gapfit.tables.times import possible_times, steps_in, time_column
 
     names = [name for name in source.names if name not in drop]
-    if time is None and ordered is not False:
-        time = time_column(columns_named(source.first.table, names), group)
+    clocks = [name for name in possible_times(source.first.table, group) if name not in drop]
+    if time is None and ordered is not False and clocks:
+        steps = source.map(partial(steps_in, clocks, group), "Looking for the time")
+        time = time_column(clocks, reduce(add, steps), sum(source.lengths))
     order: Any = ("auto" if time or group else False) if ordered is None else ordered
     imputer = GapImputer(method, order, time, group).fit(source.for_fitting(names))
     imputer.gap_markers_ = source.first.markers

@@ -97,7 +97,7 @@ def fit(
     from gapfit.tables.columns import refuse_numbers_as_text
     from gapfit.tables.files.outputs import check_destination
     from gapfit.tables.frames import as_table, columns_named
-    from gapfit.tables.passes import Sample
+    from gapfit.tables.samples import Sample
 
     if target in (group, time):
         raise GapfitError(f"The target {target!r} cannot also be --group or --time.")
@@ -106,8 +106,10 @@ def fit(
     roles = [name for name in (target, group, time, *drop) if name is not None]
     needs = Needs(names=[*roles, *use], unused=[group, *drop])
     with streaming.open(data, reading, needs, output) as source, set_aside_unwarned():
-        names, counters = pick_inputs(source.first.table, data, roles, use)
-        sample = Sample.of(source.for_fitting(source.names), large=True)
+        names, counters = pick_inputs(source, roles, use)
+        needed = [*names, *dict.fromkeys(filter(None, (target, group, time)))]
+        X, targets = source.for_fitting(needed), source.for_fitting([target])
+        sample = Sample.for_target(X, targets, needs_target=True)
         frame = sample.frame
         features = columns_named(frame, names)
         y = as_table(frame).cells(frame.columns.index(target))
@@ -127,7 +129,7 @@ def fit(
         "task": task,
         "classes": model.classes_.tolist() if task == "classification" else None,
         "rows": len(frame) - no_target,
-        "rows_without_target": no_target,
+        "rows_without_target": no_target + sample.without_target,
         "sampling": sampling_of(model),
         "columns": model.schema_.used_names,
         "columns_with_gaps": [column.name for column in model.schema_.used if column.has_gaps],

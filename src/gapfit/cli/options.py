@@ -11,8 +11,7 @@ from cyclopts import Parameter
 from gapfit.errors import GapfitError, listed, nearest
 
 if TYPE_CHECKING:
-    import polars as pl
-
+    from gapfit.stream.source import Source
     from gapfit.tables.estimator import TableEstimator
     from gapfit.tables.files.findings import Findings
     from gapfit.tables.files.markers import GapMarkers, Rule
@@ -138,17 +137,21 @@ def check_no_clash(kept: list[str], results: list[str]) -> None:
 
 
 def pick_inputs(
-    frame: "pl.DataFrame", path: Path, taken: Sequence[str], use: Sequence[str]
+    source: "Source", taken: Sequence[str], use: Sequence[str]
 ) -> tuple[list[str], dict[str, str]]:
     """The columns to learn from: all but those `taken` and row numbers, which are reported."""
     from gapfit.tables.columns import counts_rows
     from gapfit.tables.frames import as_table
 
-    table = as_table(frame, least_rows=1)
+    table, rows = as_table(source.first.table, least_rows=1), sum(source.lengths)
     left = {name: j for j, name in enumerate(table.names) if name not in taken}
-    counters = [name for name, j in left.items() if name not in use and counts_rows(table.cells(j))]
+    counters = [
+        name
+        for name, j in left.items()
+        if name not in use and counts_rows(table.cells(j), rows, source.survey.digests.get(name))
+    ]
     if len(counters) == len(left):
-        raise GapfitError(f"{path} has no column left to learn from.")
+        raise GapfitError(f"{source.path} has no column left to learn from.")
     inputs = [name for name in left if name not in counters]
     return inputs, dict.fromkeys(counters, "row numbers; --use keeps one")
 

@@ -71,7 +71,7 @@ def pca(
     from gapfit.tables.files.loadings import read_loadings
     from gapfit.tables.files.outputs import check_destination
     from gapfit.tables.frames import columns_named
-    from gapfit.tables.passes import Sample
+    from gapfit.tables.samples import Sample
 
     check_destination(output, [path for path in (data, loadings) if path])
     check_report(report, [data, loadings, output])
@@ -83,10 +83,9 @@ def pca(
             )
         roles = [batch, *filter(None, [progress])]
         needs = Needs(names=[*roles, *drop, *use], unused=[batch, *drop], labels=[batch])
-        streaming.refuse_for("--batch")
-        frame = reading.read(data, needs).table
-        names, counters = pick_inputs(frame, data, drop, [*roles, *use])
-        rows = columns_named(frame, names)
+        with streaming.open(data, reading, needs, output, "--batch") as source:
+            names, counters = pick_inputs(source, drop, [*roles, *use])
+            rows = columns_named(source.first.table, names)
         with set_aside_unwarned():
             batch_model = BatchPCA(components, steps).fit(rows, batch, progress)
         batch_model.gap_markers_ = reading.markers
@@ -116,7 +115,7 @@ def pca(
             if loadings:
                 model.calibrate(normal := source.for_fitting(source.names))
             else:
-                names, set_aside = pick_inputs(source.first.table, data, drop, use)
+                names, set_aside = pick_inputs(source, drop, use)
                 model.fit(normal := source.for_fitting(names))
             count = sum(source.lengths)
             table = Sample.of(normal).frame if report else None

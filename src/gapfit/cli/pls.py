@@ -54,15 +54,17 @@ def pls(
     from gapfit.store.archive import save
     from gapfit.tables.files.outputs import check_destination
     from gapfit.tables.frames import columns_named
-    from gapfit.tables.passes import Sample
+    from gapfit.tables.samples import Sample
 
     check_destination(output, [data])
     check_report(report, [data, output])
     needs = Needs(names=[*target, *drop, *use], unused=drop)
     with streaming.open(data, reading, needs, output) as source, set_aside_unwarned():
-        names, set_aside = pick_inputs(source.first.table, data, [*target, *drop], use)
-        sample = Sample.of(source.for_fitting(source.names), large=True)
-        table, targets = (columns_named(sample.frame, dict.fromkeys(n)) for n in (names, target))
+        target = list(dict.fromkeys(target))
+        names, set_aside = pick_inputs(source, [*target, *drop], use)
+        X, y = source.for_fitting([*names, *target]), source.for_fitting(target)
+        sample = Sample.for_target(X, y, needs_target=False)
+        table, targets = (columns_named(sample.frame, own) for own in (names, target))
         model = PLS(components, scale).fit(table, targets)
         model.sampling_ = sample.sampling()
     model.gap_markers_ = reading.markers

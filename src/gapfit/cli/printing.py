@@ -54,7 +54,7 @@ def sampling_of(model: Any) -> dict[str, int] | None:
 
 
 def sampling_sentences(summary: dict[str, Any]) -> list[str]:
-    from gapfit.tables.partitions import Sampling
+    from gapfit.tables.samples import Sampling
 
     return [str(Sampling(**summary["sampling"]))] if summary["sampling"] else []
 

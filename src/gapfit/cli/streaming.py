@@ -55,8 +55,10 @@ class Streaming:
 
         if self.chunk_rows is not None and self.chunk_rows < 1:
             raise GapfitError(f"--chunk-rows must be 1 or more, not {self.chunk_rows}.")
-        if whole_for:
-            self.refuse_for(whole_for)
+        if whole_for and self != Streaming():
+            raise GapfitError(
+                f"{whole_for} takes the table in one piece: leave out --chunk-rows and --scheduler."
+            )
         reader = reading.reader(needs)
         reader.check(path)
         with (
@@ -73,12 +75,6 @@ class Streaming:
             source = Source.of(path, parts, workers, scratch, for_fills)
             reading.report(path, source.names, source.survey.findings, needs)
             yield source
-
-    def refuse_for(self, what: str) -> None:
-        if self != Streaming():
-            raise GapfitError(
-                f"{what} takes the table in one piece: leave out --chunk-rows and --scheduler."
-            )
 
     def check_outputs(self, outputs: Iterable[Path], data: Path, others: list[Path]) -> str | None:
         """Refuse tables that cannot be written, and name the first that must be written whole.

@@ -47,6 +47,8 @@ def surroundings_of(parts: Partitions, read: Callable[[Any], Log]) -> Sequence[S
             return read(frame).placed()
 
     ends = _Shelf(parts.map(lambda frame, _: log_of(frame).ends(), "Finding neighbours in time"))
+    if not any(len(own.x) for own in ends) and any(parts.lengths):
+        raise GapfitError("The rows cannot be put in order, as the time or the group is empty.")
     count, first_seen, last_seen = len(ends), dict[float, int](), dict[float, int]()
     for part, own in enumerate(ends):
         for unit in own.unit_set:
@@ -67,7 +69,7 @@ def surroundings_of(parts: Partitions, read: Callable[[Any], Log]) -> Sequence[S
     if max(np.diff(cuts)) > _MOST_OVERLAPPING:
         raise OutOfOrderError(
             "To fill from neighbours in time a part at a time, the rows must be in time order "
-            "within each group: sort the table."
+            "within each group: sort the table, name its groups, or leave the order unused."
         )
     # Parts that overlap in time, as when a clock is put back, get all of each other's rows.
     shared = {part for a, b in pairwise(cuts) if b - a > 1 for part in range(a, b)}

@@ -29,12 +29,11 @@ from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import TableEstimator, row_wise, seed_from, within_n_jobs
 from gapfit.tables.frames import Table, as_table, position_of
 from gapfit.tables.partitions import Partitions
-from gapfit.tables.passes import Sample, Whole
+from gapfit.tables.passes import Whole
 from gapfit.tables.results import result_library, table_of_columns, table_of_records
+from gapfit.tables.samples import Sample
 from gapfit.tables.schema import Groups, Schema
 from gapfit.tables.times import is_timestamps
-
-_STRETCHES = 20
 
 
 class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
@@ -120,7 +119,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         check_method(self.method)
         if self.ordered not in (True, False, "auto"):
             raise GapfitError(f"ordered must be True, False or 'auto', not {self.ordered!r}.")
-        sample = Sample.of(X, stretches=_STRETCHES if self.ordered else None)
+        sample = Sample.of(X, bool(self.ordered), self.group)
         table, seed = as_table(sample.frame, least_rows=1), seed_from(self.random_state)
         roles = {self._named(table, role): f"the {role}" for role in ("time", "group")}
         fitted = None
@@ -129,8 +128,8 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
                 whole = Whole(sample, *Schema.learn(table, reserved=roles))
                 places: list[int | None] = [*range(len(table.names))]
                 sequence = Log.of(Encoded(whole.schema, table, places, whole.x)).sequence()
-                if sample.rows is not None:
-                    sequence = sequence.in_stretches(sample.rows)
+                if sample.stretches is not None:
+                    sequence = sequence.in_stretches(sample.stretches)
                 fitted = fit_in_time(self.method, whole, sequence, self.ordered == "auto", seed)
             if fitted is None:
                 whole = Whole(sample, *Schema.learn(table))

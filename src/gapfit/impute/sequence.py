@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from gapfit.errors import GapfitError, counted, warn
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bridges import Timeline, rows_near_ends
 from gapfit.numerics.patterns import occurrences
-from gapfit.tables.cells import Cells, labels_of, spelling
+from gapfit.tables.cells import labels_of, lots_of
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.times import moments
 
@@ -23,9 +22,9 @@ class Sequence:
     timeline: Timeline
     step: float
 
-    def in_stretches(self, rows: Indices) -> "Sequence":
-        """For a sample with these `rows` of its table: a run ends wherever some were skipped."""
-        stretches, runs = np.cumsum(np.diff(rows, prepend=0) > 1)[self.order], self.timeline.runs
+    def in_stretches(self, stretches: Indices) -> "Sequence":
+        """For a sample, given each row's stretch: no run reaches from one to another."""
+        stretches, runs = stretches[self.order], self.timeline.runs
         breaks = (np.diff(stretches, prepend=0) != 0) | (np.diff(runs, prepend=0) != 0)
         return replace(self, timeline=Timeline(self.timeline.times, np.cumsum(breaks)))
 
@@ -57,14 +56,15 @@ class Log:
         table, places = encoded.table, {}
         for column, position in encoded.placed_columns():
             if column.set_aside in ("the time", "the group"):
-                if position is None or (len(table) and table.gaps(position).all()):
+                if position is None or (not in_parts and len(table) and table.gaps(position).all()):
                     raise GapfitError(
                         f"The rows cannot be put in order, as {column.set_aside} column "
                         f"{column.name!r} is absent or empty."
                     )
                 places[column.set_aside] = position
         group = table.cells(places["the group"]) if "the group" in places else np.zeros(len(table))
-        units = _numbered(group, in_parts)
+        labels = labels_of(group)
+        units = lots_of(labels) if in_parts else labels.mapped(range(len(labels.values)))
         times = (
             moments(table, places["the time"])
             if "the time" in places
@@ -139,13 +139,3 @@ class Log:
         np.minimum.at(spans[0], codes, self.times)
         np.maximum.at(spans[1], codes, self.times)
         return units, spans
-
-
-def _numbered(group: Cells, by_name: bool) -> Floats:
-    labels = labels_of(group)
-    if not by_name:
-        return labels.mapped(range(len(labels.values)))
-    digests = (blake2b(spelling(value).encode(), digest_size=7).digest() for value in labels.values)
-    return labels.mapped(
-        int.from_bytes(digest) >> 3 for digest in digests
-    )  # A float holds 53 bits.

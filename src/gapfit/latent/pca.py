@@ -17,7 +17,8 @@ from gapfit.numerics.threads import one_blas_thread
 from gapfit.tables.columns import Column
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.estimator import seed_from, within_n_jobs
-from gapfit.tables.passes import Sample, Whole
+from gapfit.tables.passes import Whole
+from gapfit.tables.samples import Sample
 from gapfit.tables.schema import Schema
 
 _METHODS = ("conditional", "projection")

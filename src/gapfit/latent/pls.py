@@ -21,7 +21,7 @@ from gapfit.tables.cells import Labels
 from gapfit.tables.columns import Column
 from gapfit.tables.estimator import row_wise, seed_from, within_n_jobs
 from gapfit.tables.frames import FrameTable, as_table, plain_array
-from gapfit.tables.passes import Sample
+from gapfit.tables.samples import Sample
 from gapfit.tables.schema import Schema
 
 
@@ -85,7 +85,7 @@ class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[mi
     @within_n_jobs
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to normal operation. Both X and y may have gaps. Rows should be in time order."""
-        sample = Sample.of(X, large=True)
+        sample = Sample.for_target(X, y, needs_target=False)
         schema, x, library = self._read_training(sample.frame)
         names, flat, targets = _read_targets(sample.beside(y), len(x))
         both, sensors, rest = np.hstack([x, targets]), slice(x.shape[1]), slice(x.shape[1], None)

@@ -20,8 +20,8 @@ from gapfit.predict.problem import pose
 from gapfit.predict.selection import choose
 from gapfit.predict.targets import Task, for_scoring
 from gapfit.tables.estimator import TableEstimator, row_wise, seed_from, within_n_jobs
-from gapfit.tables.passes import Sample
 from gapfit.tables.results import table_of_records
+from gapfit.tables.samples import Sample
 from gapfit.tables.schema import Columns, Groups
 
 
@@ -62,7 +62,7 @@ class GapPredictor(TableEstimator):
         time : array or series, optional
             Numbers or dates. Held-out rows are then always later than those trained on.
         """
-        sample = Sample.of(X, large=True)
+        sample = Sample.for_target(X, y, needs_target=True)
         y, sample_weight, groups, time = map(sample.beside, (y, sample_weight, groups, time))
         problem = pose(sample.frame, y, self.task, sample_weight, groups, time)
         built_in = is_built_in(self.estimator)

@@ -56,7 +56,7 @@ from gapfit.predict.strategies.multiple import MultiplyFilled
 from gapfit.predict.strategies.pattern import ByPattern
 from gapfit.tables.columns import Column
 from gapfit.tables.files.markers import GapMarkers
-from gapfit.tables.partitions import Sampling
+from gapfit.tables.samples import Sampling
 from gapfit.tables.schema import Schema
 
 ESTIMATORS: dict[str, type] = {

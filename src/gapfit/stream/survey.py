@@ -1,7 +1,7 @@
 """A first pass over a file's parts, for what no single part shows."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
 from pathlib import Path
@@ -18,6 +18,7 @@ from gapfit.tables.files.code_doubts import code_doubts
 from gapfit.tables.files.findings import Findings
 from gapfit.tables.files.markers import GapMarkers
 from gapfit.tables.files.reading import TableFile
+from gapfit.tables.files.slips import level_counts, slip_doubts, slips_in
 from gapfit.tables.files.spelling import Precision
 from gapfit.tables.frames import as_table, gap_mask
 
@@ -30,18 +31,21 @@ class Survey:
     """The parts' `lengths`, each column's `gaps`, and how its numbers are written.
 
     `digests` hold a few of each column's numbers, and its extremes, in which to look for codes.
+    `levels` counts the spellings in each column of text that has few.
     """
 
     lengths: list[int]
     gaps: Counter[str]
     precisions: dict[str, Precision]
     digests: dict[str, Floats]
+    levels: dict[str, Counter[str]]
     findings: Findings
 
     @classmethod
     def of(cls, part: TableFile, values_kept: int, for_fills: bool) -> "Survey":
         table = part.table
         counts = gap_mask(as_table(table)).sum(axis=0).tolist() if for_fills else []
+        texts = [c.name for c in table if values_kept and part.placement and c.dtype == pl.String]
         return cls(
             [len(table)],
             Counter(dict(zip(table.columns, counts, strict=False))),
@@ -51,6 +55,7 @@ class Survey:
                 for c in table
                 if values_kept and c.dtype.is_numeric()
             },
+            {name: own for name in texts if (own := level_counts(table[name])) is not None},
             part.findings,
         )
 
@@ -73,7 +78,13 @@ class Survey:
             for name in first.precisions
         }
         lengths = [length for own in surveys for length in own.lengths]
-        return cls(lengths, sum((own.gaps for own in surveys), Counter()), precisions, {}, findings)
+        levels = {
+            name: sum((own.levels[name] for own in surveys), Counter[str]())
+            for name in first.levels
+            if all(name in own.levels for own in surveys)
+        }
+        gaps = sum((own.gaps for own in surveys), Counter[str]())
+        return cls(lengths, gaps, precisions, digests, levels, findings)
 
 
 def survey(parts: Parts, workers: Workers, path: Path, for_fills: bool) -> tuple[Parts, Survey]:
@@ -92,7 +103,11 @@ def survey(parts: Parts, workers: Workers, path: Path, for_fills: bool) -> tuple
             surveys[number], markers = result
         else:
             break
-    return parts, Survey.total([surveys[number] for number in range(len(parts))], markers)
+    whole, reader = Survey.total([surveys[n] for n in range(len(parts))], markers), parts.reader
+    levels = {name: own for name, own in whole.levels.items() if name not in reader.labels}
+    slips = {name: slips_in(own, reader.known.get(name, ())) for name, own in levels.items()}
+    whole.findings.doubts += [d for name, own in slips.items() for d in slip_doubts(name, own)]
+    return replace(parts, reader=replace(reader, slips=slips)), whole
 
 
 def _survey_part(

@@ -5,6 +5,7 @@ decimal comma. So each part is read together with the file's head and with `witn
 lines from anywhere that were found to change the reading.
 """
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
@@ -16,12 +17,15 @@ from typing import BinaryIO
 
 from gapfit.errors import PlacedError
 from gapfit.stream.parts import Parts
+from gapfit.tables.files.delimited import LARGE
 from gapfit.tables.files.layout import HEAD_ROWS
 from gapfit.tables.files.limits import LONGEST_CELL
 from gapfit.tables.files.reading import Reader, TableFile
 
 _HEAD_RECORDS = HEAD_ROWS + 50
 _BYTES_WITH_A_WITNESS = 4096
+# Plain text, quoted cells, and quotes that follow a word, as in 3" pipe, and so open none.
+_CLOSED = re.compile(rb'(?:[^"]++|(?<=\w)"|"(?:[^"]++|"")*+")*+')
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,7 @@ class TextParts(Parts):
             del borders[-2], lines[-2]  # The last part must hold any footer whole.
         if len(borders) < 3:
             return None
+        reader = replace(reader, slips={}, is_large=borders[-1] > LARGE)
         return cls(path, reader, file.resolve(), head, max(usual, key=len), borders, lines)
 
     def __len__(self) -> int:
@@ -127,12 +132,17 @@ def _manner(part: TableFile) -> object:
 def _whole_records(content: BinaryIO, size: int) -> bytes:
     """So many bytes, and on to a line end outside quotes. A quote that never closes is a stray."""
     piece = content.read(max(size - 1, 0)) + content.readline()
-    start, is_open, more = content.tell(), piece.count(b'"') % 2, b""
-    while is_open and len(more) <= LONGEST_CELL and (line := content.readline()):
-        more, is_open = more + line, (is_open + line.count(b'"')) % 2
-    if is_open:
+    start, opened, more = content.tell(), _open_cell(piece), b""
+    while opened and len(more) <= LONGEST_CELL and (line := content.readline()):
+        more, opened = more + line, _open_cell(b'"' + line)
+    if opened:
         content.seek(start)
-    return piece if is_open else piece + more
+    return piece if opened else piece + more
+
+
+def _open_cell(text: bytes) -> bool:
+    """Whether it ends within quotes."""
+    return b'"' in text and not _CLOSED.fullmatch(text)
 
 
 def _record_ends(body: bytes) -> Iterator[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from hashlib import blake2b
 from numbers import Real
 from typing import Any, TypeAlias
 from unicodedata import normalize
@@ -64,6 +65,13 @@ def labels_of(cells: Cells) -> Labels:
         return cells
     values, codes = np.unique(cells, return_inverse=True)
     return Labels(values[~np.isnan(values)].tolist(), np.where(np.isnan(cells), -1, codes))
+
+
+def lots_of(cells: Cells) -> Floats:
+    """For each row, a number from 0 to 1 that its value has in every table. Gaps give NaN."""
+    labels = labels_of(cells)
+    digests = (blake2b(spelling(value).encode(), digest_size=7) for value in labels.values)
+    return labels.mapped(int.from_bytes(own.digest()) / 2**56 for own in digests)
 
 
 def exact_labels(objects: list[Any]) -> Labels:

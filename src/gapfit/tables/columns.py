@@ -93,12 +93,16 @@ def reasons(columns: Iterable[Column]) -> str:
     return "; ".join(f"{listed(group)} ({reason})" for reason, group in names.items())
 
 
-def counts_rows(cells: Cells) -> bool:
-    """Whether a column numbers the rows: a run of whole numbers, few skipped, and not of years."""
+def counts_rows(cells: Cells, rows: int, extremes: Floats | None = None) -> bool:
+    """Whether a column numbers the `rows`: a run of whole numbers, few skipped, and not of years.
+
+    If the cells are only some of them, the whole column's ends are among the `extremes`.
+    """
     if isinstance(cells, Labels) or np.isnan(cells).any() or not _could_be_ids(cells):
         return False
-    least, most = cells.min(), cells.max()
-    return bool(most - least < 1.25 * len(cells) and not 1800 <= least <= most <= 2100)
+    reach = cells if extremes is None else extremes
+    least, most = reach.min(), reach.max()
+    return bool(rows - 1 <= most - least < 1.25 * rows and not 1800 <= least <= most <= 2100)
 
 
 def _could_be_ids(numbers: Floats) -> bool:

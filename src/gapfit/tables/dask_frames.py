@@ -1,7 +1,7 @@
 """Dask's frames as partitions, and a model's answers for them as lazy collections."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -36,9 +36,11 @@ class DaskFrame(Partitions):
         return list(self.map(lambda frame, _: len(frame), "Counting the rows"))
 
     def map(self, work: Callable[[Any, int], Result], stage: str) -> Iterator[Result]:
-        import dask
+        from dask import compute, delayed
 
-        yield from dask.compute(*self._tasks(work, range(self.count)))
+        # A node of its own travels to each worker once, and can be made again if a worker dies.
+        shared, task = delayed(work, traverse=False), delayed(on_one_thread)
+        yield from compute(*(task(shared, own, n) for n, own in enumerate(self.frame.to_delayed())))
 
     def joined(self, frames: list[Any]) -> Any:
         import pandas as pd
@@ -56,39 +58,39 @@ class DaskFrame(Partitions):
         }
         return DaskFrame(self.frame.astype(wider)) if wider else self
 
-    def lazily(self, work: Callable[[Any, Any], Any], extras: Sequence[Any]) -> Any:
-        """What `work` gives for each frame and its extra: a frame, an array, or a pair of those."""
-        empty = work(self.frame._meta, None)
-        tasks = self._tasks(work, extras)
-        if isinstance(empty, tuple):
-            return tuple(
-                self._collection([t[k] for t in tasks], own) for k, own in enumerate(empty)
-            )
-        return self._collection(tasks, empty)
+    def lazily(
+        self, work: Callable[[Any, Any], Any], extras: Sequence[Any], texts: Collection[str]
+    ) -> Any:
+        """What `work` gives for each frame and its extra: a frame, an array, or a pair of those.
 
-    def _tasks(self, work: Callable[[Any, Any], Any], extras: Sequence[Any]) -> list[Any]:
+        Any columns that it adds under the names in `texts` hold text.
+        """
         from dask import delayed
 
-        # A node of its own travels to each worker once, and can be made again if a worker dies.
-        shared, frames = delayed(work, traverse=False), self.frame.to_delayed()
-        return [
-            delayed(on_one_thread)(shared, frame, delayed(extra, traverse=False))
-            for frame, extra in zip(frames, extras, strict=True)
-        ]
+        def collection(side: int | None, meta: Any) -> Any:
+            # A new column of text that happens to be all gaps has no type of its own.
+            new = [] if isinstance(meta, np.ndarray) else [c for c in meta if c not in self.frame]
+            types = {c: "string" for c in new if meta[c].dtype == object or c in texts}
+            meta = _typed(meta, None, types)
+            return answers.map_partitions(_typed, side, types, meta=meta, enforce_metadata=False)
 
-    def _collection(self, tasks: list[Any], empty: Any) -> Any:
-        import dask.array
-        import dask.dataframe
+        empty, shared = work(self.frame._meta, None), delayed((work, [*extras]), traverse=False)
+        answers = self.frame.map_partitions(
+            _answer, shared, meta=self.frame._meta, enforce_metadata=False
+        )
+        if isinstance(empty, tuple):
+            return tuple(collection(side, own) for side, own in enumerate(empty))
+        return collection(None, empty)
 
-        if isinstance(empty, np.ndarray):
-            shape = (np.nan, *empty.shape[1:])
-            blocks = [dask.array.from_delayed(task, shape, empty.dtype) for task in tasks]
-            return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
-        # A column of text that happens to be all gaps has no type of its own.
-        texts = {c: "string" for c in empty if empty[c].dtype == object and c not in self.frame}
-        typed = [task.astype(texts) for task in tasks] if texts else tasks
-        divisions = self.frame.divisions if self.frame.known_divisions else None
-        return dask.dataframe.from_delayed(typed, empty.astype(texts), divisions, verify_meta=False)
+
+def _answer(frame: Any, shared: tuple[Any, list[Any]], partition_info: Any = None) -> Any:
+    work, extras = shared
+    return on_one_thread(work, frame, extras[partition_info["number"]])
+
+
+def _typed(answer: Any, side: int | None, types: dict[str, str]) -> Any:
+    own = answer if side is None else answer[side]
+    return own.astype(types) if types else own
 
 
 def on_one_thread(work: Callable[..., Result], *arguments: Any) -> Result:

@@ -15,7 +15,8 @@ from gapfit.tables.dask_frames import DaskFrame, is_dask
 from gapfit.tables.encoded import Encoded
 from gapfit.tables.files.markers import GapMarkers
 from gapfit.tables.frames import FrameTable, as_table
-from gapfit.tables.partitions import Partitions, Sampling
+from gapfit.tables.partitions import Partitions
+from gapfit.tables.samples import Sampling
 from gapfit.tables.schema import Schema
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -111,6 +112,7 @@ def row_wise(method: Method) -> Method:
         return parts.lazily(
             lambda frame, around: method(model.amid(around), frame, *arguments, **options),
             model.surroundings(parts),
+            [name for name, levels in self.schema_.text_levels.items() if levels],
         )
 
     return cast(Method, within_n_jobs(dispatch))

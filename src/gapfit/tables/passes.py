@@ -1,4 +1,4 @@
-"""Fitting to a table in parts: a sample in memory, and passes for the sums that need every row."""
+"""Fitting to a table in parts: passes for the sums that need every row."""
 
 import operator
 from collections.abc import Callable
@@ -7,9 +7,8 @@ from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
-from gapfit.errors import GapfitError, collected_warnings, warn
+from gapfit.errors import collected_warnings
 from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.bounds import Bounds
 from gapfit.numerics.dense import DenseGaussian, iterate
@@ -17,56 +16,11 @@ from gapfit.numerics.extent import Extent
 from gapfit.numerics.gaussian import Gaussian
 from gapfit.numerics.moments import Moments
 from gapfit.numerics.scaling import Scaling
-from gapfit.tables.dask_frames import DaskFrame, is_dask
-from gapfit.tables.partitions import Partitions, Result, Sampling
+from gapfit.tables.partitions import Result
+from gapfit.tables.samples import Sample
 from gapfit.tables.schema import Schema
 
-_SAMPLE_CELLS, _LARGE_SAMPLE_CELLS = 5_000_000, 50_000_000
 _MOST_PASSES, _TOLERANCE = 10, 1e-3
-
-
-@dataclass(eq=False)
-class Sample:
-    """The `frame` to fit to. If it is less than the table, it is these `rows` of the `parts`."""
-
-    frame: Any
-    rows: Indices | None = None
-    parts: Partitions | None = None
-    passes: int = 0
-
-    @classmethod
-    def of(cls, X: Any, large: bool = False, stretches: int | None = None) -> "Sample":
-        """It is `large` for a model that makes no passes, and so has nothing else."""
-        parts = DaskFrame(X) if is_dask(X) else X
-        if not isinstance(parts, Partitions):
-            return cls(X)
-        frame, rows = parts.sample(_LARGE_SAMPLE_CELLS if large else _SAMPLE_CELLS, stretches)
-        return cls(frame) if len(rows) == sum(parts.lengths) else cls(frame, rows, parts)
-
-    def beside(self, values: Any) -> Any:
-        """The same rows of what goes with the table, such as its target."""
-        if is_dask(values):
-            parts = DaskFrame(values)
-            self._check_length(sum(parts.lengths))
-            frame, _ = parts.take(np.arange(sum(parts.lengths)) if self.rows is None else self.rows)
-            return frame.iloc[:, 0] if values.ndim == 1 else frame
-        if values is None or self.rows is None:
-            return values
-        self._check_length(len(values))
-        return _safe_indexing(values, self.rows)
-
-    def sampling(self) -> Sampling | None:
-        """What the finished fit has used. If that is the sample alone, a warning says so."""
-        if self.parts is None:
-            return None
-        sampling = Sampling(sum(self.parts.lengths), len(self.frame), self.passes)
-        if not self.passes:
-            warn(str(sampling))
-        return sampling
-
-    def _check_length(self, rows: int) -> None:
-        if self.parts is not None and rows != sum(self.parts.lengths):
-            raise GapfitError(f"X has {sum(self.parts.lengths):,} rows, but its partner {rows:,}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +78,7 @@ class Whole:
     def _total(self, work: Callable[[Floats], Result], stage: str) -> Result:
         if self.sample.parts is None:
             return work(self.x)
-        starts = np.cumsum([0, *self.sample.parts.lengths])
+        starts = self.sample.parts.starts
         each = self.sample.parts.map(partial(_on_encoded, work, self.schema, starts), stage)
         return reduce(operator.add, each)
 

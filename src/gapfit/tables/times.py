@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gapfit.errors import GapfitError
-from gapfit.numerics.arrays import Floats
+from gapfit.numerics.arrays import Floats, Indices
 from gapfit.tables.cells import Cells, Labels, is_number
 from gapfit.tables.frames import Table
 
@@ -20,24 +20,35 @@ _STAMP_NAME = re.compile(r"(?i)date|time|epoch|(^|_)(ts|at)$")
 _IN_ORDER = 200
 
 
-def time_column(table: pl.DataFrame, group: str | None) -> str | None:
-    """The column of dates, or of numbers under a name like "time", that is in order.
+def possible_times(table: pl.DataFrame, group: str | None) -> list[str]:
+    """The columns of dates, and those of numbers under a name like "time"."""
+    return [
+        name
+        for name, dtype in table.schema.items()
+        if dtype in (pl.Date, pl.Datetime, pl.Time)
+        or (dtype.is_numeric() and _TIME_NAME.search(name))
+        if name != group
+    ]
 
-    Of several, it is the one with the most distinct values, and then the first.
-    """
-    found = {}
-    for column in table:
-        is_named = column.dtype.is_numeric() and _TIME_NAME.search(column.name)
-        if column.name != group and (is_named or column.dtype in (pl.Date, pl.Datetime, pl.Time)):
-            units = table[group] if group else pl.zeros(len(table), eager=True)
-            rows = pl.DataFrame({"at": column.to_physical().cast(pl.Float64), "unit": units})
-            steps = rows.drop_nulls().select(pl.col("at").diff().over("unit").sign())["at"]
-            forward, back = (steps > 0).sum(), (steps < 0).sum()
-            # A clock may be put back now and then, and a log may run from the newest row.
-            is_in_order = min(forward, back) * _IN_ORDER < max(forward, back)
-            if is_in_order and 2 * column.count() > len(table):
-                found[column.name] = column.n_unique()
-    return max(found, key=found.__getitem__, default=None)
+
+def steps_in(names: list[str], group: str | None, table: pl.DataFrame, _: int) -> Indices:
+    """For each column: its steps forward, those back, its values and its distinct ones."""
+    units, counts = table[group] if group else pl.zeros(len(table), eager=True), []
+    for name in names:
+        column = table[name].alias("at")
+        rows = pl.DataFrame({"at": column.to_physical().cast(pl.Float64), "unit": units})
+        steps = rows.drop_nulls().select(pl.col("at").diff().over("unit").sign())["at"]
+        counts.append([(steps > 0).sum(), (steps < 0).sum(), column.count(), column.n_unique()])
+    return np.array(counts, np.intp)
+
+
+def time_column(names: list[str], steps: Indices, rows: int) -> str | None:
+    """The one that is in order or, of several, the first of those with most distinct values."""
+    forward, back, values, distinct = steps.T
+    # A clock may be put back now and then, and a log may run from the newest row.
+    is_in_order = np.minimum(forward, back) * _IN_ORDER < np.maximum(forward, back)
+    merit = distinct * (is_in_order & (2 * values > rows))
+    return names[np.argmax(merit)] if merit.any() else None
 
 
 def is_timestamps(name: str, values: Floats) -> bool:

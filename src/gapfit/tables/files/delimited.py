@@ -21,7 +21,7 @@ from gapfit.tables.files.layout import HEAD_ROWS, Row, Top, filled, filled_width
 from gapfit.tables.names import respelt
 
 _SAMPLE_LINES, _SAMPLE_LENGTH, _HEAD_CELLS = 60, 30_000, 400_000
-_LARGE, _PIECE = 1 << 22, 1 << 18
+LARGE, _PIECE = 1 << 22, 1 << 18
 _BLANK_LINE = re.compile(rb"\n\r?(?=\n)")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})")
 _COULD_BE_THOUSANDS = re.compile(r"-?\d{1,3}(\.\d{3})?")
@@ -34,8 +34,9 @@ def read_delimited(
     separator: str | None,
     text_columns: Collection[str] = (),
     excerpt: bytes | None = None,
+    is_large: bool = False,
 ) -> Grid:
-    """The file, or an `excerpt` of it if it is large. `text_columns` are never read as numbers."""
+    """The file, or an `excerpt` of one that `is_large` or not. `text_columns` stay text."""
     content, encoding = as_utf8(path, excerpt or unzipped(path))
     if not content or content.isspace():
         raise GapfitError(f"{path} is empty.")
@@ -54,7 +55,7 @@ def read_delimited(
     head, ends = text.head()
     top = find_top(head, header_row)
     body = _Body(text, top, ends[top.start - 1] if top.start else (0, 0), head)
-    quick = body.quickly(text_columns) if excerpt or len(content) > _LARGE else None
+    quick = body.quickly(text_columns) if is_large or len(content) > LARGE else None
     cells, below = (quick, []) if quick is not None else body.as_text
     return Grid(top, head[: top.start], cells, lambda: body.as_text[0], below, dialect)
 

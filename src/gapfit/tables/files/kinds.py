@@ -12,7 +12,7 @@ from gapfit.tables.files.findings import Doubt, Findings
 from gapfit.tables.files.markers import GapMarkers, Rule
 from gapfit.tables.files.number_columns import Readings
 from gapfit.tables.files.numbers import Mark
-from gapfit.tables.files.slips import look_alike, slips_in
+from gapfit.tables.files.slips import Slips, has_twins, level_counts, slip_doubts, slips_in
 
 _SAMPLE = 2000
 
@@ -31,6 +31,8 @@ class Typist:
     findings: Findings
     labels: Collection[str] = ()
     """The columns that stay as they are written, but for their gaps."""
+    slips: Slips | None = None
+    """Those of the whole file, if this is a part of it."""
     marks: dict[str, Mark] = field(default_factory=dict)
     """The decimal mark of each column that shows one."""
     statuses: list[Rule] = field(default_factory=list)
@@ -144,10 +146,11 @@ class Typist:
     def _one_spelling(
         self, name: str, text: pl.Series, values: pl.Series, levels: Collection[str]
     ) -> pl.Series:
-        slips = slips_in(text, values, levels)
-        if shown := [f"{a!r} as {b!r}" for a, b in slips.items() if not look_alike(a, b)]:
-            message = f"In {name!r}, read {', '.join(shown[:5])}{' and so on' * (len(shown) > 5)}."
-            self.findings.doubts.append(Doubt((name,), message, grave=False))
+        if self.slips is None:
+            slips = slips_in(level_counts(text), levels) if has_twins(values, levels) else {}
+            self.findings.doubts += slip_doubts(name, slips)
+        else:
+            slips = self.slips.get(name, {})
         return text.replace(slips) if slips else text
 
     def _without(self, text: pl.Series, gaps: pl.Series) -> pl.Series:

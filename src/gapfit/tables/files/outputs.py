@@ -19,6 +19,8 @@ def check_destination(path: Path, others: Iterable[Path] = (), is_folder: bool =
         both_exist = path.exists() and other.exists()
         if path.samefile(other) if both_exist else path.resolve() == other.resolve():
             raise GapfitError(f"Writing {path} would overwrite {other}: choose another name.")
+    if is_folder and path.resolve() == Path.cwd():
+        raise GapfitError("The output would replace the current folder: name a new one.")
     if is_folder and path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise GapfitError(f"{path} is there already, and a folder is never replaced: remove it.")
     if not is_folder and path.exists() and not path.is_file():

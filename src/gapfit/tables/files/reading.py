@@ -21,6 +21,7 @@ from gapfit.tables.files.markers import GapMarkers, Tokens
 from gapfit.tables.files.numbers import MARKS, Mark
 from gapfit.tables.files.parquet import ParquetTable
 from gapfit.tables.files.placement import Placement
+from gapfit.tables.files.slips import Slips
 from gapfit.tables.files.spelling import Precision
 from gapfit.tables.files.workbooks import read_workbook
 from gapfit.tables.names import respelt
@@ -148,7 +149,8 @@ class Reader:
 
     `known` has a model's levels for each of its columns, which are none for numbers. Those columns,
     and any of `names`, are found under another letter case too, and take the caller's spelling.
-    `labels` are columns of names, which stay text: 1.1 and 1.10 are two.
+    `labels` are columns of names, which stay text: 1.1 and 1.10 are two. A part of a file is read
+    with the whole one's `slips`, and as that would be if it `is_large`.
     """
 
     markers: GapMarkers
@@ -158,6 +160,8 @@ class Reader:
     known: Mapping[str, Collection[str]] = field(default_factory=dict)
     names: Collection[str] = ()
     labels: Collection[str] = ()
+    slips: Slips | None = None
+    is_large: bool = False
 
     def check(self, path: Path) -> None:
         if self.sheet is not None and Format.of(path) is not Format.WORKBOOK:
@@ -200,7 +204,7 @@ class Reader:
     ) -> TableFile:
         """The file, or an `excerpt` of it, after which the table ends or `goes_on`."""
         texts = [*self.labels, *(name for name, levels in self.known.items() if levels)]
-        grid = read_delimited(path, self.header, self._separator, texts, excerpt)
+        grid = read_delimited(path, self.header, self._separator, texts, excerpt, self.is_large)
         return self._typed(path, grid, Findings(), goes_on)
 
     def _typed(
@@ -218,7 +222,7 @@ class Reader:
             )
         markers = self.markers.spelt_as(cells.columns)
         separator = grid.dialect.separator if grid.dialect else None
-        typist = Typist(markers, self.known, separator, findings, self.labels)
+        typist = Typist(markers, self.known, separator, findings, self.labels, self.slips)
         table = typist.typed(cells)
         markers = markers.then(GapMarkers(tuple(typist.statuses)))
         return TableFile(path, table, findings, markers, placement.names, typist.marks, placement)

@@ -1,6 +1,6 @@
 """New values, written as a file writes its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -15,15 +15,19 @@ _FIRST_FEW = 100
 class Precision:
     """The `decimals` that a column's numbers need, the `largest` size, and the `places` written.
 
-    Those of two stretches of a column join with ``|``.
+    Booleans have their `words`. Those of two stretches of a column join with ``|``.
     """
 
     decimals: int = 0
     largest: float = 0.0
     places: frozenset[int] = frozenset()
+    words: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, observed: pl.Series, written: pl.Series | None, mark: Mark) -> "Precision":
+        if observed.dtype == pl.Boolean and written is not None:
+            pairs = zip(observed.cast(pl.String), written, strict=True)
+            return cls(words={value: word for value, word in pairs if value})
         if not observed.dtype.is_numeric():
             return cls()
         # Under its own name, polars could take the column for a pattern, such as * or ^a$.
@@ -43,7 +47,7 @@ class Precision:
 
     def __or__(self, other: "Precision") -> "Precision":
         decimals, largest = max(self.decimals, other.decimals), max(self.largest, other.largest)
-        return Precision(decimals, largest, self.places | other.places)
+        return Precision(decimals, largest, self.places | other.places, self.words | other.words)
 
     def rounded(self, values: pl.Series) -> pl.Series:
         """Floats with no more decimals than the observed ones have. Those stay as they are."""
@@ -57,7 +61,7 @@ class Precision:
     def as_text(self, values: pl.Series, mark: Mark) -> pl.Series:
         """If the observed cells all have as many decimal places, so do these."""
         if not values.dtype.is_float():
-            return values.cast(pl.String)
+            return values.cast(pl.String).replace(self.words)
         text = values.cast(pl.String).str.replace(r"\.0$", "")
         if len(self.places) == 1 and (places := max(self.places)):
             parts = text.str.extract_groups(r"^(-?\d+)(?:\.(\d+))?$").struct.unnest()

@@ -130,9 +130,6 @@ def _spelt(column: pl.Series, source: TableFile, is_copied: bool) -> pl.Series:
     is_changed = read.is_null() != column.is_null()
     precision = source.precision_of(name) if is_changed.any() else Precision()
     fills = precision.as_text(column.filter(is_changed), mark)
-    if column.dtype == pl.Boolean:
-        spellings = dict(zip(read.cast(pl.String), cells, strict=True))
-        fills = fills.replace({word: spellings.get(word, word) for word in ("true", "false")})
     text = cells.clone().scatter(is_changed.arg_true(), fills)
     return text.set((text == "").fill_null(False), None).alias(name)
 
