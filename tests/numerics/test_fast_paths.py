@@ -28,7 +28,10 @@ def gaussian(rng, p):
 def test_any_share_of_gaps_and_any_repeats_give_the_conditional_mean(rng, p):
     model = gaussian(rng, p)
     patterns = rng.random((40, p)) < np.linspace(0, 1, 40)[:, None]
-    x = np.where(patterns[rng.integers(40, size=300)], np.nan, correlated(rng, 300, p))
+    # Long runs, each with as many gaps as the last, must not take over its factors.
+    runs = np.repeat([np.roll(np.arange(p) < 3, shift) for shift in (0, 1, 0)], [70, 45, 20], 0)
+    gaps = np.vstack([runs, patterns[rng.integers(40, size=300)], rng.random((200, p)) < 2 / p])
+    x = np.where(gaps, np.nan, correlated(rng, len(gaps), p))
     filled, mean, sigma = model.fill(x), model.scaling.mean, model.covariance
     for row, own in zip(x, filled, strict=True):
         b = np.isnan(row)

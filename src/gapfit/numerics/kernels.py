@@ -25,9 +25,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Places: TypeAlias = NDArray[np.uint32]
 
 Words: TypeAlias = NDArray[np.uint64]
+Queues: TypeAlias = tuple[Places, Words, Places, Floats, Floats, Mask]
 
 _LEAST_PIVOT = 1e-13
 _REMEMBERED_PATTERNS = 16
+_LANES, _MOST_GAPS_QUEUED = 32, 24
 
 
 class _Announcer(event.Listener):
@@ -188,6 +190,20 @@ def _list_bits(words: Words, p: int, is_set: bool, places: Places) -> int:
 
 
 @_compiled()
+def _count_wild(x: Floats, row: int, unusable: Places, k: int, wild: Indices) -> float:
+    """Count a row's unusable readings, if it has a gap too, and return the largest one's size."""
+    empty, largest = 0, 0.0
+    for a in range(k):
+        empty += np.isnan(x[row, unusable[a]])
+    for a in range(k if empty < k else 0):
+        j = unusable[a]
+        if not np.isnan(x[row, j]):
+            largest = max(largest, abs(x[row, j]))
+            wild[j] += empty > 0
+    return largest
+
+
+@_compiled()
 def _recall(words: Words, keys: Words) -> tuple[int, bool]:
     """A pattern's slot among the `keys`, which it takes, and whether it had it already."""
     mixed, was_there = np.uint64(0), True
@@ -207,17 +223,97 @@ def _confined(fill: float, lower: float, upper: float, whole: float) -> float:
 
 
 @_compiled("contract")
+def _factorise_lanes(
+    r: Floats, gaps: Places, k: int, lanes: int, factor: Floats, rest: Floats
+) -> None:
+    """`_factorise_block` for several rows at once, whose lanes are the arrays' last axis.
+
+    Were their count a constant, the compiler would unroll these loops, and not vectorise them.
+    """
+    for i in range(k):
+        for j in range(i + 1):
+            for lane in range(lanes):
+                rest[lane] = r[gaps[i, lane], gaps[j, lane]]
+            for m in range(j):
+                for lane in range(lanes):
+                    rest[lane] -= factor[i, m, lane] * factor[j, m, lane]
+            if i == j:
+                for lane in range(lanes):
+                    factor[i, i, lane] = 1.0 / np.sqrt(max(rest[lane], _LEAST_PIVOT))
+            else:
+                for lane in range(lanes):
+                    factor[i, j, lane] = rest[lane] * factor[j, j, lane]
+
+
+@_compiled("contract")
+def _substitute_lanes(factor: Floats, k: int, lanes: int, b: Floats) -> None:
+    """`_substitute`, likewise."""
+    for i in range(k):
+        for m in range(i):
+            for lane in range(lanes):
+                b[i, lane] -= factor[i, m, lane] * b[m, lane]
+        for lane in range(lanes):
+            b[i, lane] *= factor[i, i, lane]
+    for i in range(k - 1, -1, -1):
+        for lane in range(lanes):
+            b[i, lane] *= factor[i, i, lane]
+        for m in range(i):
+            for lane in range(lanes):
+                b[m, lane] -= factor[i, m, lane] * b[i, lane]
+
+
+@_compiled("contract")
+def _put(out: Floats, row: int, j: int, standardised: float, columns: Floats) -> None:
+    """Write a fill, unless the cell has a reading."""
+    if np.isnan(out[row, j]):
+        fill = columns[0, j] + columns[1, j] * standardised
+        out[row, j] = _confined(fill, columns[5, j], columns[6, j], columns[7, j])
+
+
+@_compiled()
+def _new_queues(longest: int) -> Queues:
+    """For each count of gaps: how many rows wait, and their numbers, gaps and right-hand sides.
+
+    Also the factors of the rows that last had those lanes, and whether any pattern has changed.
+    """
+    size = longest + 1
+    return (
+        np.zeros(size, np.uint32),
+        np.empty((size, _LANES), np.uint64),
+        np.zeros((size, longest, _LANES), np.uint32),
+        np.zeros((size, longest, _LANES)),
+        np.empty((size, longest, longest, _LANES)),
+        np.ones(size, np.bool_),
+    )
+
+
+@_compiled()
+def _serve(queues: Queues, k: int, r: Floats, columns: Floats, rest: Floats, out: Floats) -> None:
+    """Fill the rows that wait with k gaps."""
+    waiting, rows, gaps, sides, factors, has_changed = queues
+    if has_changed[k]:
+        _factorise_lanes(r, gaps[k], k, waiting[k], factors[k], rest)
+    _substitute_lanes(factors[k], k, waiting[k], sides[k])
+    for lane in range(waiting[k]):
+        for a in range(k):
+            _put(out, rows[k, lane], gaps[k, a, lane], sides[k, a, lane], columns)
+    waiting[k], has_changed[k] = 0, False
+
+
+@_compiled("contract")
 def fill_rows(
     x: Floats, columns: Floats, r: Floats, sigma: Floats, out: Floats, wild: Indices, total: Floats
 ) -> float:
     """Copy x to `out` with x_b = −R_bb⁻¹ R_bg x_g in its gaps, in one pass over the memory.
 
-    Where most of a row is missing, the same comes from the smaller system, as Σ_bg Σ_gg⁻¹ x_g.
-    Recent patterns keep their factors. The rows of `columns` are the mean, the scale, 1 / scale,
-    the two bounds of a usable reading, those of a fill, and whether a fill is rounded.
+    One small solve leaves the processor waiting on each step, so rows with equally few gaps queue
+    up to be solved side by side. Where most of a row is missing, the fill comes from the smaller
+    system, as Σ_bg Σ_gg⁻¹ x_g. Recent patterns keep their factors.
 
-    Readings that go unused are counted in `wild`, and the largest one's size is returned. Unless
-    `total` is empty, each row's R_bb⁻¹ is added to its missing block there.
+    The rows of `columns` are the mean, the scale, 1 / scale, the two bounds of a usable reading,
+    those of a fill, and whether a fill is rounded. Readings that go unused are counted in `wild`,
+    and the largest one's size is returned. Unless `total` is empty, each row's R_bb⁻¹ is added to
+    its missing block there.
     """
     n, p = x.shape
     gaps, seen = np.empty(p, np.uint32), np.empty(p, np.uint32)
@@ -226,6 +322,9 @@ def fill_rows(
     factors, inverse = np.empty((_REMEMBERED_PATTERNS, most, most)), np.empty(total.shape)
     words = np.empty((p + 63) // 64, np.uint64)
     keys = np.zeros((_REMEMBERED_PATTERNS, len(words)), np.uint64)
+    longest = 0 if total.size else min(most, _MOST_GAPS_QUEUED)
+    waiting, rows, queued, sides, _, has_changed = queues = _new_queues(longest)
+    rest = np.empty(_LANES)
     for i in range(n):
         for j in range(p):
             out[i, j] = x[i, j]
@@ -233,6 +332,17 @@ def fill_rows(
         k = _list_bits(words, p, True, gaps)
         if k == 0:
             continue
+        largest = max(largest, _count_wild(x, i, gaps, k, wild))
+        if k <= longest:
+            lane, differs = waiting[k], False
+            for a in range(k):
+                differs |= queued[k, a, lane] != gaps[a]
+                queued[k, a, lane], sides[k, a, lane] = gaps[a], -_row_times(r, gaps[a], z)
+            rows[k, lane], waiting[k], has_changed[k] = i, lane + 1, has_changed[k] | differs
+            if lane + 1 == _LANES:
+                _serve(queues, k, r, columns, rest, out)
+            continue
+
         slot, is_known = _recall(words, keys)
         factor = factors[slot]
         if k <= most:
@@ -252,24 +362,16 @@ def fill_rows(
                 z[seen[a]] = weights[a]
             for a in range(k):
                 solution[a] = _row_times(sigma, gaps[a], z)
-
-        empty = 0
         for a in range(k):
-            j = gaps[a]
-            if np.isnan(x[i, j]):
-                fill = columns[0, j] + columns[1, j] * solution[a]
-                out[i, j] = _confined(fill, columns[5, j], columns[6, j], columns[7, j])
-                empty += 1
-        if empty < k:
-            for j in gaps[:k]:
-                if not np.isnan(x[i, j]):
-                    largest = max(largest, abs(x[i, j]))
-                    wild[j] += empty > 0
+            _put(out, i, gaps[a], solution[a], columns)
         if total.size:
             _invert(factor, k, inverse)
             for a in range(k):
                 for b in range(k):
                     total[gaps[a], gaps[b]] += inverse[a, b]
+    for k in range(1, longest + 1):
+        if waiting[k]:
+            _serve(queues, k, r, columns, rest, out)
     return largest
 
 
