@@ -17,7 +17,8 @@ from harness import print_table, sensors
 import gapfit
 
 ROWS_IN_A_FILE, FILES = 290_000, 50
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+ALL_THREADS = dict(os.environ)  # A copy, since starting a cluster changes the environment.
+ONE_THREAD = ALL_THREADS | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def table(rows, seed):
@@ -76,8 +77,8 @@ def cluster(folder, model):
     ) as own:
         ways = [
             ([], ONE_THREAD),
-            ([], os.environ),
-            (["--scheduler", own.scheduler_address], os.environ),
+            ([], ALL_THREADS),
+            (["--scheduler", own.scheduler_address], ALL_THREADS),
         ]
         for count in (1, 1, 4, 16):  # The first warms the workers up.
             with tempfile.TemporaryDirectory(dir=folder) as out:

@@ -49,10 +49,12 @@ def against_a_copy(imputer, pca, regressor):
 
 
 def other_ratios(imputer):
-    one = seconds(lambda: imputer.fill(X), 9)
-    os.environ["OMP_NUM_THREADS"] = "2"
-    two = seconds(lambda: imputer.fill(X), 9)
-    os.environ["OMP_NUM_THREADS"] = "1"
+    def on_threads(count):
+        os.environ["OMP_NUM_THREADS"] = count
+        return seconds(lambda: imputer.fill(X))
+
+    # In turns, so that both meet the same moods of the machine.
+    two, one = np.min([[on_threads("2"), on_threads("1")] for _ in range(25)], axis=0)
     yield (
         "Gaussian `fill` on two threads",
         f"{1000 * two:.0f} ms",
