@@ -60,6 +60,11 @@ def check_level(level: float) -> None:
         raise GapfitError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
 
 
+def check_target_given(y: object) -> None:
+    if y is None:
+        raise GapfitError("Fitting requires y to be passed, but the target y is None.")
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Quote a few names and count the rest.
 

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from gapfit.errors import GapfitError, listed
+from gapfit.errors import GapfitError, check_target_given, listed
 from gapfit.latent.estimator import LatentEstimator
 from gapfit.latent.replaceability import relative_error
 from gapfit.numerics.arrays import Floats
@@ -148,8 +148,7 @@ class PLS(MultiOutputMixin, RegressorMixin, LatentEstimator):  # type: ignore[mi
 
 def _read_targets(y: Any, rows: int) -> tuple[tuple[str, ...], bool, Floats]:
     """The targets' names, whether they came as a vector, and their values."""
-    if y is None:
-        raise GapfitError("Fitting requires y to be passed, but the target y is None.")
+    check_target_given(y)
     given = nw.from_native(y, pass_through=True, allow_series=True)
     if not isinstance(given, nw.Series | nw.DataFrame):
         given = np.asarray(plain_array(y))

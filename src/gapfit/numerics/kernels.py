@@ -280,8 +280,8 @@ def _new_queues(longest: int) -> Queues:
     return (
         np.zeros(size, np.uint32),
         np.empty((size, _LANES), np.uint64),
-        np.zeros((size, longest, _LANES), np.uint32),
-        np.zeros((size, longest, _LANES)),
+        np.empty((size, longest, _LANES), np.uint32),
+        np.empty((size, longest, _LANES)),
         np.empty((size, longest, longest, _LANES)),
         np.ones(size, np.bool_),
     )

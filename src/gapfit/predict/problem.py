@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gapfit.errors import GapfitError, warn
+from gapfit.errors import GapfitError, check_target_given, warn
 from gapfit.learners.examples import Examples
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.patterns import distinct_rows
@@ -63,8 +63,7 @@ def pose(
 ) -> Problem:
     """Check and encode a table and its target, leaving out rows with no target or no weight."""
     table = as_table(X, least_rows=1)
-    if y is None:
-        raise GapfitError("Fitting requires y to be passed, but the target y is None.")
+    check_target_given(y)
     count = len(table)
     y = targets.flat(y, "y", count)
     cells = cells_of(y)

@@ -1,6 +1,7 @@
 """A first pass over a file's parts, for what no single part shows."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
@@ -69,7 +70,7 @@ class Survey:
         notes = {kind_of(note): note for own in reversed(each) for note in own.notes}
         columns = [pl.Series(name, values) for name, values in digests.items()]
         findings = Findings(
-            sum((own.gaps for own in each), Counter()),
+            _summed(own.gaps for own in each),
             list(notes.values()),
             [*doubts.values(), *code_doubts(columns, markers, is_whole=False)],
         )
@@ -79,11 +80,11 @@ class Survey:
         }
         lengths = [length for own in surveys for length in own.lengths]
         levels = {
-            name: sum((own.levels[name] for own in surveys), Counter[str]())
+            name: _summed(own.levels[name] for own in surveys)
             for name in first.levels
             if all(name in own.levels for own in surveys)
         }
-        gaps = sum((own.gaps for own in surveys), Counter[str]())
+        gaps = _summed(own.gaps for own in surveys)
         return cls(lengths, gaps, precisions, digests, levels, findings)
 
 
@@ -117,6 +118,14 @@ def _survey_part(
     if may_correct and (lines := parts.correction(number, part)):
         return lines
     return Survey.of(part, 1 + _VALUES_KEPT // len(parts), for_fills), part.markers
+
+
+def _summed(counters: Iterable[Counter[str]]) -> Counter[str]:
+    """Unlike `sum`, this does not copy the total for each part."""
+    total = Counter[str]()
+    for counter in counters:
+        total.update(counter)
+    return +total
 
 
 def _digest(column: pl.Series, count: int) -> Floats:

@@ -85,10 +85,9 @@ def _patched_categorical(categorical: Any, rows: Indices, values: list[Any]) -> 
     own = {spelling(category): category for category in categorical.categories}
     values = [own.get(spelling(value), value) for value in values]
     lacking = [value for value in dict.fromkeys(values) if spelling(value) not in own]
-    if (old := categorical.categories).dtype == "string":  # Their kind of string must stay.
-        categorical = categorical.add_categories(type(old)(lacking, dtype=old.dtype))
-    else:
-        categorical = categorical.add_categories(lacking) if lacking else categorical.copy()
+    old = categorical.categories  # If they are strings, their kind of string must stay.
+    added = type(old)(lacking, dtype=old.dtype) if old.dtype == "string" else lacking
+    categorical = categorical.add_categories(added) if lacking else categorical.copy()
     categorical[rows] = values
     return categorical
 

@@ -1,4 +1,4 @@
-"""Which rows of a table in parts are to stand for it. Each choice takes one pass."""
+"""Which rows of a table in parts are to stand for it."""
 
 from collections import defaultdict
 from functools import partial

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from gapfit.errors import GapfitError, counted, warn
+from gapfit.errors import GapfitError, check_target_given, counted, warn
 from gapfit.numerics.arrays import Indices
 from gapfit.tables.dask_frames import DaskFrame, is_dask
 from gapfit.tables.frames import plain_array, position_of
@@ -75,8 +75,7 @@ class Sample:
         parts = DaskFrame(X) if is_dask(X) else X
         if (count := _rows_to_draw(parts, _LARGE_SAMPLE_CELLS)) is None:
             return cls(_in_memory(parts))
-        if y is None:
-            raise GapfitError("Fitting requires y to be passed, but the target y is None.")
+        check_target_given(y)
         targets, total = _partner(y, parts), sum(parts.lengths)
         rows, usable = (
             with_values(targets, count) if needs_target else (evenly(total, count), total)
