@@ -34,6 +34,23 @@ def forecasts():
     yield f"{np.median(ratios):.3f}", f"{np.mean(ratios):.3f}", f"{np.mean(hits):.1%}"
 
 
+def hindsight():
+    """Nylon's last batches, with their rows from the 50th on raised by half, or cut off."""
+    raw = gapfit.read_table(data_file("batch/nylon.csv"))
+    is_new = pl.col("batch_id").rank("dense") > 47
+    model, new = gapfit.BatchPCA().fit(raw.filter(~is_new), "batch_id"), raw.filter(is_new)
+    early = new.select(pl.int_range(pl.len()).over("batch_id") < 49).to_series()
+    raised = new.with_columns(pl.exclude("batch_id") * (1.5 - 0.5 * early))
+    before = model.monitor(new).filter(early)
+    for name, after in [
+        ("raised by half", model.monitor(raised).filter(early)),
+        ("cut off", model.monitor(new.filter(early))),
+    ]:
+        a, b = (own["t2", "t2_limit", "spe", "spe_limit"].to_numpy() for own in (after, before))
+        changed = (after["status"] != before["status"]).sum()
+        yield name, f"{changed} of {len(before)}", f"{np.nanmax(np.abs(a / b - 1)):.0e}"
+
+
 def simulated(rng, count, spread, memory, lost):
     """Eight sensors follow three causes that differ by batch. Lengths vary by the `spread`."""
     shapes, batches = np.random.default_rng(0).uniform(-1, 1, (2, 4, 8)), []
@@ -120,6 +137,8 @@ def by_experiment(table):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gapfit.GapfitWarning)
     print_table(["median batch's error", "mean", "90% intervals cover"], forecasts())
+    print()
+    print_table(["later rows", "earlier verdicts changed", "largest relative change"], hindsight())
     tests = ["T²", "SPE", "either"]
     print()
     print_table(

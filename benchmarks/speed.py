@@ -9,8 +9,10 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import subprocess
 import sys
+import tempfile
 import warnings
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 import polars as pl
@@ -86,6 +88,19 @@ def other_ratios(imputer):
         )
 
 
+def first_runs():
+    """Three commands in turn, with nothing compiled beforehand."""
+    with tempfile.TemporaryDirectory() as folder:
+        pl.DataFrame(X[:500, :8]).fill_nan(None).write_csv(Path(folder, "in.csv"))
+        options = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": folder}, "check": True}
+        fill = "fill in.csv --method gaussian -o out.csv"
+        for command in (fill, fill, "pca in.csv -o m.gapfit"):
+            start, arguments = perf_counter(), [sys.executable, "-m", "gapfit", *command.split()]
+            said = subprocess.run(arguments, capture_output=True, **options).stderr
+            notice = "yes" if b"is compiling" in said else "no"
+            yield f"`{command.split()[0]}`", f"{perf_counter() - start:.1f} s", notice
+
+
 def growth(imputer, pca, regressor):
     for name, work, rows, repeats in [
         ("Gaussian `fill`", lambda n: imputer.fill(X[:n]), ROWS, 9),
@@ -111,5 +126,7 @@ if __name__ == "__main__":
     print_table([f"{ROWS:,}×52", "time", "`X.copy()`", "ratio"], against_a_copy(*models))
     print()
     print_table(["job", "time", "against", "ratio"], other_ratios(imputer))
+    print()
+    print_table(["after an install", "time", "says that it is compiling"], first_runs())
     print()
     print_table(["job", "rows", "time", "on a tenth", "ratio"], growth(*models))
