@@ -1,11 +1,6 @@
 """The fill's shortcuts, against the plain definition."""
 
-import os
-import shutil
-import subprocess
-import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,12 +8,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from simulated import correlated, hide
 
-import gapfit
 from gapfit import PCA, GapfitError, GapImputer, GapRegressor
 from gapfit.numerics.bounds import Bounds, Domains, GuardedFill
 from gapfit.numerics.gaussian.dense import DenseGaussian
 from gapfit.numerics.scaling import Scaling
-from gapfit.numerics.warm_up import warm_up
 
 
 def gaussian(rng, p):
@@ -92,55 +85,3 @@ def test_intervals_and_predictions_widen_float32_a_block_at_a_time(rng, job):
     tracemalloc.stop()
     assert peak < (outputs + 1.8) * large.nbytes
     assert_allclose(np.array(found)[:, -400:] if outputs else found[-400:], expected, atol=1e-4)
-
-
-LATER_RUN = """
-from gapfit.cli import main
-from gapfit.numerics import kernels
-from gapfit.numerics.warm_up import warm_up
-
-def signatures():
-    return {n: set(k.signatures) for n, k in vars(kernels).items() if hasattr(k, "py_func")}
-
-warm_up()
-warmed = signatures()
-assert all(warmed[name] for name in warmed if not name.startswith("_"))
-main("fill t.csv -o again.csv --method gaussian".split())
-main("pca t.csv -o m.gapfit --method projection".split())
-main("monitor m.gapfit t.parquet -o verdicts.csv --repair".split())
-assert signatures() == warmed
-"""
-
-
-def test_only_the_first_run_compiles_and_it_says_so(rng, tmp_path):
-    """A copy of the package lacks two compiled kernels: one that `fill` uses, and one it does not.
-
-    Compiling them all afresh would show no more, since no command goes beyond the warm-up's types.
-    """
-
-    def announcements(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": ""}
-        done = subprocess.run(
-            [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stderr.count(b"is compiling")
-
-    warm_up()
-    package = shutil.copytree(Path(gapfit.__file__).parent, tmp_path / "gapfit")
-    for kernel in ("first_values", "fill_from_scores"):
-        for cached in package.rglob(f"kernels.{kernel}-*"):
-            cached.unlink()
-    table = pl.DataFrame(hide(rng, correlated(rng, 60, 5), 0.1)).fill_nan(None)
-    table.write_csv(tmp_path / "t.csv")
-    table.cast(pl.Float32).write_parquet(tmp_path / "t.parquet")
-    first_run = "-m gapfit fill t.csv -o out.csv --method gaussian"
-    assert announcements(*first_run.split()) == 1
-    assert announcements("-c", LATER_RUN) == 0
-
-
-def test_the_overview_of_commands_imports_no_library():
-    code = "import sys; from gapfit.cli import main; main(['--help']); print(sorted(sys.modules))"
-    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "  monitor  " in said
-    assert not any(f"'{name}'" in said for name in ("numpy", "cyclopts", "rich"))

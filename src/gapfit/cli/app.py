@@ -15,7 +15,6 @@ from gapfit import __version__
 from gapfit.cli import ABOUT, COMMANDS
 from gapfit.cli.printing import tell
 from gapfit.errors import GapfitError, GapfitWarning, as_command
-from gapfit.progress import compiling
 
 app = App(
     name="gapfit",
@@ -46,10 +45,6 @@ def run(arguments: Sequence[str]) -> None:
         warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")
         try:
             app(arguments, exit_on_error=False, print_error=False)
-            if compiling.is_set():
-                from gapfit.numerics.warm_up import warm_up
-
-                warm_up()
         except CycloptsError as error:
             _stop(f"{error} See --help.")
         except GapfitError as error:

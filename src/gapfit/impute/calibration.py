@@ -2,8 +2,8 @@
 
 A residual is taken to be an error scale times a score. The model supplies the error scale, a curve
 corrects it where errors grow with the estimate, and each column keeps its scores' quantiles.
-Estimates and error scales go in, and bounds or random residuals come out, all of the shape
-(rows, columns).
+Estimates and error scales go in, of the shape (rows, columns) or as a list of cells, and bounds or
+random residuals come out.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from typing import Annotated
 import numpy as np
 from scipy.special import ndtri
 
-from gapfit.numerics.arrays import Floats
+from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.shapes import BY_COLUMN
 from gapfit.validation.residuals import ScaleCurve, ScoreQuantiles
 
@@ -41,11 +41,18 @@ class ResidualCalibration:
         scores = residuals / _rescaled(curves, estimates, scales)
         return cls(ScoreQuantiles.of(scores), tuple(curves), rsd)
 
-    def interval(self, estimates: Floats, scales: Floats, level: float) -> tuple[Floats, Floats]:
-        """Equal-tailed lower and upper bounds, widened where need be to hold the estimate."""
+    def interval(
+        self, estimates: Floats, scales: Floats, columns: Indices, level: float
+    ) -> tuple[Floats, Floats]:
+        """Equal-tailed bounds for a list of cells, widened where need be to hold the estimate."""
         low, high = self.quantiles.at(ndtri((1 + level) / 2) * np.array([[-1.0], [1.0]]))
-        scales = _rescaled(self.curves, estimates, scales)
-        return estimates + np.minimum(low, 0) * scales, estimates + np.maximum(high, 0) * scales
+        scales = scales.copy()
+        for j, curve in enumerate(self.curves):
+            if curve:
+                cells = np.flatnonzero(columns == j)
+                scales[cells] = curve.rescale(estimates[cells], scales[cells])
+        low, high = np.minimum(low, 0)[columns], np.maximum(high, 0)[columns]
+        return estimates + low * scales, estimates + high * scales
 
     def residuals(self, estimates: Floats, scales: Floats, normal_scores: Floats) -> Floats:
         """Standard normal scores, mapped to each column's distribution of centred residuals."""

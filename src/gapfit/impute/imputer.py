@@ -29,10 +29,11 @@ from gapfit.impute.fitting import ImputerFit, TableModel, check_method
 from gapfit.impute.formula import Formula
 from gapfit.impute.groups import GroupModel, GroupSums, point_out_groups
 from gapfit.impute.imputations import FittedDraws, Imputations
+from gapfit.impute.intervals import fill_bounds
 from gapfit.impute.shifts import Delta, Shifts
 from gapfit.notices import Code, collected_notices, warn
-from gapfit.numerics.arrays import Floats, Mask
-from gapfit.numerics.bounds import Bounds, Domains, GuardedFill, bounds_on_gaps
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.bounds import Bounds, Domains, GuardedFill
 from gapfit.numerics.gaussian.dense import DenseGaussian
 from gapfit.numerics.shapes import BY_COLUMN
 from gapfit.numerics.threads import one_blas_thread
@@ -298,13 +299,8 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         arrays = [filled]
         if level is not None:
             calibration, _ = self._calibration_and_counts()
-
-            def bounds(rows: slice) -> tuple[Floats, Floats]:
-                x, fills = (np.asarray(a[rows], np.float64) for a in (encoded.x, filled))
-                scales = self._row_error_scales(x) if in_time is None else in_time[rows]
-                return self.domains_.narrowed(*calibration.interval(fills, scales, level))
-
-            arrays += bounds_on_gaps(encoded.x, bounds)
+            scales = partial(self._error_scales_at, encoded.x, in_time)
+            arrays += fill_bounds(encoded.x, filled, scales, calibration, self.domains_, level)
         if not self.rules_:  # The usual case for a live service's array, where microseconds count.
             return [self._without_invented_times(encoded.x, array) for array in arrays]
         enforcement = self._enforcement(encoded)
@@ -556,12 +552,26 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
     def _row_error_scales(self, x: Floats) -> Floats:
         return self.model_.error_scales(self.fences_.without_outliers(x))
 
-    def _guarded_fill(self, rounded: bool = True) -> GuardedFill:
-        """A plain dense Gaussian is passed whole, since it has a compiled path."""
+    def _error_scales_at(
+        self, x: Floats, in_time: Floats | None, rows: slice, gaps: Indices
+    ) -> Floats:
+        """For some rows' gaps, by their flat positions."""
+        if in_time is not None:
+            return in_time[rows].take(gaps)
+        x = np.ascontiguousarray(x[rows], np.float64)
+        if (dense := self._plain_gaussian()) is None:
+            return self._row_error_scales(x).take(gaps)
+        variances = dense.fill_variances(self.fences_.unusable(x)).take(gaps)
+        return np.asarray(np.sqrt(variances) * dense.scaling.scale[gaps % x.shape[1]])
+
+    def _plain_gaussian(self) -> DenseGaussian | None:
+        """The model, if it is only a dense Gaussian of numbers, which has compiled paths."""
         gaussian = self.model_.gaussian
         is_plain = self.model_ is gaussian and gaussian.coding.is_plain
-        joint = gaussian.model
-        model = joint if is_plain and isinstance(joint, DenseGaussian) else self.model_.fill
+        return gaussian.model if is_plain and isinstance(gaussian.model, DenseGaussian) else None
+
+    def _guarded_fill(self, rounded: bool = True) -> GuardedFill:
+        model = self._plain_gaussian() or self.model_.fill
         return GuardedFill(model, self.fences_, self.domains_.within(self.skewed_range_, rounded))
 
     def _without_invented_times(self, x: Floats, filled: Floats) -> Floats:

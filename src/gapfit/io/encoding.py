@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-import chardet
-
 from gapfit.errors import GapfitError, Option
 from gapfit.io import limits
 from gapfit.notices import Code, warn
@@ -52,6 +50,10 @@ def legacy_candidates(remembered: str | None, names: Iterable[str]) -> list[str]
 
 def detect(lines: bytes, legacy: list[str]) -> str | None:
     """The encoding of some lines: Unicode, or one of these."""
+    if not lines:
+        return "utf-8"
+    import chardet
+
     # Digits and repeats would drown the few cells that tell. Some plain ones show the language.
     cells = dict.fromkeys(_BETWEEN_CELLS.split(lines))
     plain = [cell for cell in cells if cell.isascii() and not re.search(rb"[\d\0-\x1f]", cell)]

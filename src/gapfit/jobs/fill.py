@@ -23,7 +23,6 @@ from gapfit.jobs.rule_files import check_rules_destination, read_rules, write_ru
 from gapfit.jobs.summaries import counts_of, last_chunk_sentences
 from gapfit.notices import Code, collected_notices, warn
 from gapfit.rules.rules import Rules
-from gapfit.store.archive import save
 from gapfit.tables.frames import as_table
 from gapfit.tables.names import folded, position_of
 
@@ -149,6 +148,8 @@ def fill_file(
             rules_file=str(rules_to) if rules_to else None,
         )
         if save_to:
+            from gapfit.store.archive import save
+
             save(model, save_to)
         if rules_to:
             write_rules(rules, rules_to)

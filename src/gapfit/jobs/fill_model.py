@@ -12,11 +12,9 @@ from gapfit.chunks.samples import Sample
 from gapfit.diagnose.labels import conditions_on, likely_labels
 from gapfit.errors import GapfitError, listed
 from gapfit.impute.imputer import GapImputer
-from gapfit.latent.estimator import LatentEstimator
 from gapfit.notices import Code, collected_notices
 from gapfit.numerics.arrays import Indices
 from gapfit.rules.rules import Rules
-from gapfit.store.archive import load
 from gapfit.tables.frames import as_table
 from gapfit.tables.names import respelt
 from gapfit.tables.time_search import are_in_order, best_time, named_time, possible_times, steps_in
@@ -41,6 +39,9 @@ class NewImputer:
 
 
 def opened(path: Path, draws: int | None) -> Any:
+    from gapfit.latent.estimator import LatentEstimator
+    from gapfit.store.archive import load
+
     model = load(path)
     if not isinstance(model, GapImputer | LatentEstimator):
         raise GapfitError(

@@ -14,7 +14,6 @@ from gapfit.io.options import ReadOptions
 from gapfit.io.outputs import check_destination, scratch_beside
 from gapfit.io.writing import output_format
 from gapfit.notices import AMBIGUITIES, Code, Notice, collected_notices, issue
-from gapfit.store.archive import check_model_destination
 from gapfit.tables.columns import counts_rows
 from gapfit.tables.frames import as_table
 from gapfit.tables.names import position_of
@@ -131,6 +130,8 @@ class Input:
             check_destination(path, taken)
             taken.append(path)
         if model:
+            from gapfit.store.archive import check_model_destination
+
             check_model_destination(model)
         if report and report.suffix.lower() not in (".html", ".htm"):
             raise GapfitError(f"A report is a web page: end {report} in .html.")

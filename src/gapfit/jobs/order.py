@@ -17,7 +17,6 @@ from gapfit.chunks.workers import Cluster
 from gapfit.errors import PlacedError
 from gapfit.io.chunk import Chunk
 from gapfit.jobs.outputs import Job, Tally, write_by_chunk
-from gapfit.latent.estimator import LatentEstimator
 from gapfit.notices import Code, warn
 from gapfit.numerics.arrays import Indices
 from gapfit.series.overlaps import OutOfOrderError
@@ -50,7 +49,8 @@ class ChunkOrder:
     ) -> "ChunkOrder":
         """With a `watch`, the chunks go on from the rows that it has seen."""
         is_here = not isinstance(source.workers, Cluster)
-        if watch is None and is_here and isinstance(model, LatentEstimator) and model.ordered_:
+        follows_rows = hasattr(model, "watch") and getattr(model, "ordered_", False)
+        if watch is None and is_here and follows_rows:
             watch = model.watch()
         chunks = _CitingRows(
             **{field.name: getattr(source, field.name) for field in fields(source)}

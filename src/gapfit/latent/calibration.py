@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 
 from gapfit.latent.model import LatentModel
-from gapfit.numerics.arrays import Floats
+from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.latent import limits
 from gapfit.numerics.patterns import hide
 from gapfit.numerics.scaling import Scaling
@@ -79,21 +79,21 @@ class Calibration:
         return float(max(*self.mean_ratio, *np.sqrt(self.variance_ratio), sensors))
 
     def statistic_limits(
-        self, model: LatentModel, x: Floats, traces: Floats, level: float
+        self, model: LatentModel, share_lost: Floats, traces: Floats, level: float
     ) -> Floats:
-        """Each row's limits for T² and SPE."""
+        """Each row's limits for T² and SPE, given the share of its cells that are gaps."""
         theory = limits.quadratic_form_limit(traces, level)
         components = model.whitener.shape[1]
         theory[:, 0] *= limits.small_sample_factor(components, model.reference.rows, level)
         seen = limits.rescaled(traces, self.mean_ratio, self.variance_ratio)
-        extra_gaps = np.maximum(np.isnan(x).mean(axis=1, keepdims=True) - self.usual_gaps, 0)
+        extra_gaps = np.maximum(share_lost[:, None] - self.usual_gaps, 0)
         larger = np.maximum(theory, limits.quadratic_form_limit(seen, level))
         return np.asarray(larger * (1 + self.gap_growth * extra_gaps))
 
-    def sensor_limits(self, model: LatentModel, x: Floats, level: float) -> Floats:
-        """Each row's limit on its largest sensor test."""
+    def sensor_limits(self, model: LatentModel, readings: Indices, level: float) -> Floats:
+        """Each row's limit on its largest sensor test, given its count of readings."""
         freedom = max(model.reference.rows - model.plane.rank - 1, 2)
-        theory = limits.largest_of_limit(model.count_readings(x), freedom, level)
+        theory = limits.largest_of_limit(readings, freedom, level)
         return np.maximum(theory, tail_quantile(self.sensor_tail, self.tail_levels, level))
 
 

@@ -13,17 +13,19 @@ from typing import Annotated
 import numpy as np
 
 from gapfit.errors import GapfitError, for_user
+from gapfit.numerics import gap_blocks
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds, Domains, GuardedFill
 from gapfit.numerics.gaussian.dense import DenseGaussian
 from gapfit.numerics.gaussian.fitting import Gaussian
 from gapfit.numerics.gaussian.lowrank import LowRankGaussian
 from gapfit.numerics.gaussian.moments import Moments
+from gapfit.numerics.latent.distances import squared_distances
 from gapfit.numerics.latent.limits import consistent
 from gapfit.numerics.latent.plane import Plane
 from gapfit.numerics.latent.propagation import Propagation, propagation
 from gapfit.numerics.patterns import by_pattern
-from gapfit.numerics.scaling import Scaling
+from gapfit.numerics.scaling import Scaling, observed_counts
 from gapfit.numerics.shapes import FINITE, Range, Shape, Sizes
 from gapfit.numerics.threads import one_blas_thread, over_rows
 
@@ -65,10 +67,12 @@ class NormalOperation:
     def leave_one_out(self, x: Floats) -> tuple[Floats, Floats]:
         """The Gaussian's residuals and variances, less the variance that shrinkage has added."""
         residuals, variances = self.gaussian.leave_one_out(x)
-        return residuals, variances - self._added_variance
+        variances -= self.added_variance
+        return residuals, variances
 
     @cached_property
-    def _added_variance(self) -> Floats | float:
+    def added_variance(self) -> Floats | float:
+        """What shrinkage adds to each column's variance given the rest."""
         if not isinstance(self.gaussian, DenseGaussian):
             return 0.0
         return self.gaussian.added_variance(self.unshrunk.as_dense().covariance)
@@ -178,8 +182,13 @@ class LatentModel:
         deviations = self._projection.ratio
         return np.asarray(slopes * deviations / np.maximum(deviations[lost, None], 1e-150))
 
-    def decompose(self, x: Floats) -> tuple[Floats, Floats, Mask]:
-        """The whitened scores and the residuals of the filled rows, and which were projected.
+    def decompose(self, x: Floats) -> tuple[Floats, Floats]:
+        """The whitened scores and the residuals of the filled rows."""
+        z = self.plane.scaling.standardise(self._filled(x)[0])
+        return z @ self.whitener, z - z @ self.plane.weights @ self.plane.loadings.T
+
+    def _filled(self, x: Floats) -> tuple[Floats, Mask]:
+        """The rows as they are monitored, and which were projected.
 
         Where projection has no sound answer, the conditional mean keeps the row monitored.
         """
@@ -191,25 +200,28 @@ class LatentModel:
             filled[~projected] = self.reference.gaussian.fill(x[~projected])
         else:
             filled = self.reference.gaussian.fill(x)
-        z = self.plane.scaling.standardise(filled)
-        return z @ self.whitener, z - z @ self.plane.weights @ self.plane.loadings.T, projected
+        return filled, projected
 
-    def statistics(self, x: Floats) -> tuple[Floats, Floats]:
-        """Each row's T² and SPE, and the traces that give their distributions for its pattern."""
-        whitened, residuals, projected = self.decompose(x)
-        values = np.column_stack([np.einsum("ij,ij->i", a, a) for a in (whitened, residuals)])
-        traces = np.empty((len(x), 2, 3))
+    def statistics(self, x: Floats, readings: Indices | None = None) -> tuple[Floats, Floats]:
+        """Each row's T² and SPE, and the traces that give their distributions for its pattern.
+
+        `readings` spares `count_readings`, if the caller has it.
+        """
+        filled, projected = self._filled(x)
+        values = squared_distances(filled, self.plane, self.whitener)
+        traces, gaps = np.empty((len(x), 2, 3)), np.isnan(x)
         if projected.any():
-            traces[projected] = by_pattern(self._projection.traces, np.isnan(x[projected]))
+            traces[projected] = by_pattern(self._projection.traces, gaps[projected])
         if not projected.all():
-            traces[~projected] = by_pattern(self._conditional.traces, np.isnan(x[~projected]))
+            rest = ~projected if projected.any() else slice(None)
+            traces[rest] = by_pattern(self._conditional.traces, gaps[rest])
         # With nothing to go on, a row sits at the Gaussian's mean, a hair from the plane's.
-        values[self.count_readings(x) == 0] = 0.0
+        values[(self.count_readings(x) if readings is None else readings) == 0] = 0.0
         return values, consistent(traces, 1e-12 * np.array([1, self.reference.total_variance]))
 
     def count_readings(self, x: Floats) -> Indices:
         """How many of the sensors that vary each row has."""
-        return np.asarray((~np.isnan(x) & (self.reference.gaussian.scaling.scale > 0)).sum(axis=1))
+        return observed_counts(x, self.reference.gaussian.scaling.scale > 0)
 
     def sensor_tests(self, x: Floats) -> tuple[Floats, Floats]:
         """Each reading's squared distance from its estimate, over the estimate's variance.
@@ -218,12 +230,32 @@ class LatentModel:
         """
         gaussian = self.reference.gaussian
         residuals, variances = self.reference.leave_one_out(x)
-        tests = residuals**2 / variances
+        tests = np.square(residuals, out=residuals)
+        tests /= variances
         if (constant := gaussian.scaling.scale == 0).any():
-            moves = (x - gaussian.scaling.mean)[:, constant] / self.tolerant_scaling.scale[constant]
-            tests[:, constant], variances[:, constant] = np.clip(moves, -1e9, 1e9) ** 2, 0.0
-        tests[np.isnan(x)] = 0.0
-        return tests, variances
+            tests[:, constant], variances[:, constant] = self._constant_tests(x, constant), 0.0
+        return np.fmax(tests, 0.0, out=tests), variances
+
+    def largest_tests(self, x: Floats, ratio: Floats, share: float) -> tuple[Floats, Mask]:
+        """Each row's largest of `sensor_tests`, and the gaps whose variance is over this `share`.
+
+        Each column's variance is taken to be `ratio` times what the model expects.
+        """
+        gaussian, added = self.reference.gaussian, self.reference.added_variance
+        if not isinstance(gaussian, DenseGaussian):
+            tests, variances = self.sensor_tests(x)
+            return (tests / ratio).max(axis=1), np.isnan(x) & (variances * ratio > share)
+        varies = gaussian.scaling.scale > 0
+        terms = np.array([added, varies / ratio, np.where(varies, added + share / ratio, np.inf)])
+        largest, is_vague = gap_blocks.largest_tests(x, gaussian.scaling, gaussian.precision, terms)
+        for tests in (self._constant_tests(x, ~varies) / ratio[~varies]).T:
+            largest = np.fmax(largest, tests)
+        return largest, is_vague
+
+    def _constant_tests(self, x: Floats, constant: Mask) -> Floats:
+        scaling = self.tolerant_scaling
+        moves = (x[:, constant] - scaling.mean[constant]) / scaling.scale[constant]
+        return np.asarray(np.clip(moves, -1e9, 1e9) ** 2)
 
     @cached_property
     def tolerant_scaling(self) -> Scaling:

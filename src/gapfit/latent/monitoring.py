@@ -6,6 +6,8 @@ sensors are taken out one by one until the rest of the row is normal (isolation 
 """
 
 from dataclasses import dataclass
+from functools import reduce
+from itertools import compress
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -16,6 +18,7 @@ from gapfit.errors import GapfitError
 from gapfit.latent.calibration import Calibration
 from gapfit.latent.model import LatentModel
 from gapfit.numerics.arrays import Floats, Indices, Mask, stacked
+from gapfit.numerics.patterns import distinct_patterns
 from gapfit.numerics.series.isolation import MOST_BAD_SENSORS
 from gapfit.numerics.threads import one_blas_thread, over_rows
 from gapfit.validation.rsd import USABLE_RSD
@@ -45,8 +48,8 @@ class Verdicts:
 
     def columns(self, names: list[str]) -> Results:
         columns = verdict_columns(self.values, self.limits, self.has_too_few, self.suspect, names)
-        is_alarm = (self.values > self.limits).any(axis=1)
-        cause = np.where(is_alarm, 1 + np.minimum(self.bad.sum(axis=1), 2), 0)
+        alarms, cause = _alarms(self.values, self.limits), np.zeros(len(self.values), np.intp)
+        cause[alarms] = 1 + np.minimum(self.bad[alarms].sum(axis=1), 2)
         return columns | {
             "cause": np.array([None, "upset", "sensor", "sensors"], dtype=object)[cause],
             "bad_sensors": joined_names(self.bad, names),
@@ -65,7 +68,12 @@ class Monitor:
     def assess(self, x: Floats) -> Verdicts:
         """Block by block, so that the many arrays on the way stay small."""
         with one_blas_thread:
-            return stacked(over_rows(lambda rows: self._assess(x[rows]), x.shape))
+            tested = over_rows(lambda rows: self._test(x[rows]), x.shape)
+            verdicts = stacked([block for block, _ in tested])
+            level_of_row = np.concatenate([levels for _, levels in tested])
+            for level in np.unique(level_of_row[level_of_row > 0]).tolist():
+                self._blame(x, np.flatnonzero(level_of_row == level), level, verdicts)
+        return verdicts
 
     def without_gross_faults(self, x: Floats) -> Floats:
         """x, or a copy with gaps for the bad sensors of each row whose sensor test is gross."""
@@ -85,34 +93,47 @@ class Monitor:
             x[rows] = np.where(self.assess(x[rows]).bad, np.nan, x[rows])
         return x
 
-    def _assess(self, x: Floats) -> Verdicts:
-        x, gaps = np.ascontiguousarray(x, np.float64), np.isnan(x)
-        values, limits = self._statistics(x, self.level)
-        tests, test_limits, variances = self._sensor_tests(x)
-        largest = tests.max(axis=1)
-        bad, suspect = np.zeros(x.shape, dtype=bool), np.full(len(x), -1)
+    def _test(self, x: Floats) -> tuple[Verdicts, Floats]:
+        """Verdicts that blame no sensor yet, and the level at which to look for one, or zero."""
+        x = np.ascontiguousarray(x, np.float64)
+        readings = self.model.count_readings(x)
+        values, limits = self._statistics(x, readings, self.level)
+        largest, blind = self.model.largest_tests(x, self.calibration.sensor_ratio, BLIND_RSD**2)
+        test_limits = self.calibration.sensor_limits(self.model, readings, self.level)
         # Where T² or SPE has raised the alarm, less evidence will do to ask which sensor it is.
-        hint = self.calibration.sensor_limits(self.model, x, self.level**5)
-        fired, hinted = largest > test_limits, (largest > hint) & (values > limits).any(axis=1)
+        hint = self.calibration.sensor_limits(self.model, readings, self.level**5)
+        hinted = (largest > hint) & _alarms(values, limits)
         # Once the sensor test has fired, laxer limits keep chance from clearing the sensor.
-        for chosen, level in ((fired, self.level**0.1), (hinted & ~fired, self.level)):
-            if len(rows := np.flatnonzero(chosen)):
-                bad[rows], suspect[rows] = self._isolate(x[rows], level)
+        levels = np.where(largest > test_limits, self.level**0.1, self.level * hinted)
         values, limits = np.column_stack([values, largest]), np.column_stack([limits, test_limits])
         # So few readings can always be put on the plane, whatever the process is doing.
-        has_too_few = gaps.any(axis=1) & (self.model.count_readings(x) <= self.model.plane.rank)
-        blind = gaps & (variances > BLIND_RSD**2)
-        return Verdicts(values, limits, has_too_few, bad, suspect, blind)
+        has_too_few = readings <= self.model.plane.rank
+        has_too_few[has_too_few] = np.isnan(x[has_too_few]).any(axis=1)
+        bad, suspect = np.zeros(x.shape, dtype=bool), np.full(len(x), -1)
+        return Verdicts(values, limits, has_too_few, bad, suspect, blind), levels
 
-    def _statistics(self, x: Floats, level: float) -> tuple[Floats, Floats]:
-        values, traces = self.model.statistics(x)
-        return values, self.calibration.statistic_limits(self.model, x, traces, level)
+    def _blame(self, x: Floats, rows: Indices, level: float, verdicts: Verdicts) -> None:
+        """Write these rows' bad sensors. As a rule they are few, so all blocks' go together."""
 
-    def _sensor_tests(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        tests, variances = self.model.sensor_tests(x)
-        limits = self.calibration.sensor_limits(self.model, x, self.level)
-        ratio = self.calibration.sensor_ratio
-        return tests / ratio, limits, variances * ratio
+        def isolate(block: slice) -> None:
+            chosen = rows[block]
+            found = self._isolate(np.ascontiguousarray(x[chosen], np.float64), level)
+            verdicts.bad[chosen], verdicts.suspect[chosen] = found
+
+        over_rows(isolate, (len(rows), x.shape[1]))
+
+    def _statistics(self, x: Floats, readings: Indices, level: float) -> tuple[Floats, Floats]:
+        values, traces = self.model.statistics(x, readings)
+        constants = x[:, ~(self.model.reference.gaussian.scaling.scale > 0)]
+        gaps = x.shape[1] - readings - np.sum(~np.isnan(constants), axis=1)
+        return values, self.calibration.statistic_limits(
+            self.model, gaps / x.shape[1], traces, level
+        )
+
+    def _sensor_tests(self, x: Floats) -> tuple[Floats, Floats]:
+        model, calibration = self.model, self.calibration
+        limits = calibration.sensor_limits(model, model.count_readings(x), self.level)
+        return model.sensor_tests(x)[0] / calibration.sensor_ratio, limits
 
     def _isolate(self, x: Floats, level: float) -> tuple[Mask, Indices]:
         """Take out the worst sensor until the rest agree, and pass T² and SPE at this level.
@@ -123,7 +144,7 @@ class Monitor:
         most = np.clip((~np.isnan(x)).sum(axis=1) // 4, 1, MOST_BAD_SENSORS)
         agrees, taken = np.zeros(len(x), dtype=bool), np.full((len(x), MOST_BAD_SENSORS), -1)
         for count in range(MOST_BAD_SENSORS + 1):
-            tests, limits, _ = self._sensor_tests(rest[rows])
+            tests, limits = self._sensor_tests(rest[rows])
             agrees[rows] = (tests.max(axis=1) <= limits) & (count > 0)
             goes_on = ~agrees[rows] & (count < most[rows])
             if not goes_on.any():
@@ -139,11 +160,12 @@ class Monitor:
             rows = np.flatnonzero(agrees & (taken[:, place + 1] >= 0))
             trial, sensors = rest[rows], taken[rows, place]
             trial[np.arange(len(rows)), sensors] = x[rows, sensors]
-            tests, limits, _ = self._sensor_tests(trial)
+            tests, limits = self._sensor_tests(trial)
             is_sound = tests.max(axis=1) <= limits
             rest[rows[is_sound]], taken[rows[is_sound], place] = trial[is_sound], -1
 
-        values, limits = self._statistics(rest[agrees], level)
+        kept = rest[agrees]
+        values, limits = self._statistics(kept, self.model.count_readings(kept), level)
         agrees[agrees] = (values <= limits).all(axis=1)
         first = taken[np.arange(len(x)), np.argmax(taken >= 0, axis=1)]
         return np.isnan(rest) & ~np.isnan(x) & agrees[:, None], np.where(agrees, first, -1)
@@ -156,7 +178,7 @@ def verdict_columns(
     columns: Results = {}
     for j, name in enumerate(("t2", "spe", "sensor_test")[: values.shape[1]]):
         columns |= {name: values[:, j], f"{name}_limit": limits[:, j]}
-    status = np.where((values > limits).any(axis=1), 2, is_unknown)
+    status = np.where(_alarms(values, limits), 2, is_unknown)
     columns["status"] = np.array(["ok", "unknown", "alarm"], dtype=object)[status]
     return columns | {"suspect": np.array([*names, None], dtype=object)[suspect]}
 
@@ -172,10 +194,14 @@ def check_alarm_level(level: float) -> None:
 
 def joined_names(marks: Mask, names: list[str]) -> NDArray[Any]:
     """For each row, the names of its marked columns, or None."""
-    out, started = np.full(len(marks), None, dtype=object), np.zeros(len(marks), dtype=bool)
-    for j in np.flatnonzero(marks.any(axis=0)):
-        rows = np.flatnonzero(marks[:, j])
-        out[rows[started[rows]]] += f", {names[j]}"
-        out[rows[~started[rows]]] = names[j]
-        started[rows] = True
+    out, rows = np.full(len(marks), None, dtype=object), np.flatnonzero(marks) // marks.shape[1]
+    rows = rows[np.diff(rows, prepend=-1) > 0]
+    firsts, places = distinct_patterns(marks[rows])
+    lists = [", ".join(compress(names, row)) for row in marks[rows[firsts]].tolist()]
+    out[rows] = np.array(lists, dtype=object)[places]
     return out
+
+
+def _alarms(values: Floats, limits: Floats) -> Mask:
+    """Whether any statistic is over its limit. NumPy is slow to reduce such short rows."""
+    return np.asarray(reduce(np.logical_or, (values > limits).T))

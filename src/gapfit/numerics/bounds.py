@@ -77,6 +77,13 @@ class Bounds:
         rows = np.flatnonzero(flags)
         return rows, (x[rows] < lower) | (x[rows] > upper)
 
+    def unusable(self, x: Floats) -> Mask:
+        """The gaps and the values out of bounds."""
+        marks = np.isnan(x)
+        rows, cells = self.exceeded(x)
+        marks[rows] |= cells
+        return marks
+
     def without_outliers(self, x: Floats) -> Floats:
         """A copy of x with gaps for the values out of bounds."""
         return hide(x, (x < self.lower) | (x > self.upper))
@@ -112,11 +119,13 @@ class Domains:
         """The columns of 0 and 1."""
         return np.asarray(self.whole & (self.lower == 0) & (self.upper == 1))
 
-    def narrowed(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        """Intervals without the values that a column cannot take. They cover as often as before."""
-        lower, upper = np.maximum(lower, self.lower), np.minimum(upper, self.upper)
-        lower = np.where(self.whole, np.ceil(lower), lower)
-        return lower, np.where(self.whole, np.floor(upper), upper)
+    def narrowed(self, lower: Floats, upper: Floats, columns: Indices) -> tuple[Floats, Floats]:
+        """Cells' intervals, less what their columns cannot take. They cover as often as before."""
+        lower = np.maximum(lower, self.lower[columns])
+        upper = np.minimum(upper, self.upper[columns])
+        whole = np.flatnonzero(self.whole[columns])
+        lower[whole], upper[whole] = np.ceil(lower[whole]), np.floor(upper[whole])
+        return lower, upper
 
     def confine(self, x: Floats, filled: Floats) -> None:
         """Bring the fills of x's gaps into their domains, in place."""

@@ -28,14 +28,25 @@ event.register("numba:compile", _Announcer())
 def compiled(*fastmath: str, allocates: bool = True) -> Callable[[Function], Function]:
     """Compile on first use. Name fast-math flags one by one: the full set removes NaN tests.
 
-    A function that `allocates` no array needs no reference counts, which slow down tuples of them.
+    A function that `allocates` no array needs no reference counts, which slow down both the code
+    and its compiling.
     """
+    return _lazily(fastmath=set(fastmath), _nrt=allocates)
+
+
+def inlined(*fastmath: str) -> Callable[[Function], Function]:
+    """A helper that allocates nothing, for compiled code alone: a call from Python would crash.
+
+    Inlining helpers into the row loops doubles their speed. A wrapper for Python would be one more
+    copy to optimise.
+    """
+    return _lazily(fastmath=set(fastmath), _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def _lazily(**options: Any) -> Callable[[Function], Function]:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
     def compile_lazily(function: Function) -> Function:
-        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": set(fastmath)}
-        options["_nrt"] = allocates
-        # Inlining the private helpers into the row loops doubles their speed.
-        options["forceinline"] = function.__name__.startswith("_")
         try:
             return cast(Function, numba.njit(cache=True, **options)(function))
         except RuntimeError:  # Neither the install nor the user's cache folder is writable.

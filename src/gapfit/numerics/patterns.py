@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from gapfit.numerics.arrays import Floats, Indices, Mask
 
 _MOST_SHARE_OF_ROWS = 1 / 3  # A judgement: with more rows than this, plain EM is quick enough.
+# If nearly all of so many patterns differ, a block of rows has few to each.
+_SAMPLED_PATTERNS, _NEARLY_ALL = 1000, 0.95
 
 
 def hide(x: Floats, cells: Mask) -> Floats:
@@ -42,11 +44,26 @@ def distinct_rows(rows: NDArray[Any]) -> tuple[Indices, Indices]:
 
 def distinct_patterns(gaps: Mask) -> tuple[Indices, Indices]:
     """`distinct_rows`, for patterns of gaps."""
-    return distinct_rows(np.packbits(gaps, axis=1))
+    n, p = gaps.shape
+    if p > 64:
+        return distinct_rows(np.packbits(gaps, axis=1))
+    # One big-endian word sorts as its bytes do, and several times as fast.
+    padded = np.zeros((n, 64), bool)
+    padded[:, :p] = gaps
+    keys = np.packbits(padded).view(">u8").astype(np.uint64)
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, places
 
 
 def by_pattern(compute: Callable[[Mask], Floats], gaps: Mask) -> Floats:
-    """Compute once for each distinct pattern of gaps, and give each row its result."""
+    """Compute once for each distinct pattern of gaps, and give each row its result.
+
+    If a sample shows that patterns seldom repeat, it is quicker not to look for those that do.
+    """
+    if len(gaps) > 2 * _SAMPLED_PATTERNS:
+        sample = gaps[:: len(gaps) // _SAMPLED_PATTERNS]
+        if len(distinct_patterns(sample)[0]) > _NEARLY_ALL * len(sample):
+            return compute(gaps)
     firsts, places = distinct_patterns(gaps)
     return compute(gaps[firsts])[places]
 

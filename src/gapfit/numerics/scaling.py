@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from gapfit.numerics import kernels
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.shapes import BY_COLUMN
 
 
@@ -31,9 +31,10 @@ class Scaling:
         weight = np.ones(len(x)) if weight is None else weight
         # Measuring from one of a column's values keeps 1e9 ± 0.001, and constants, exact.
         x, weight = kernels.operand(x), kernels.operand(weight, len(x))
-        origin = kernels.first_values(x)
-        mean = origin + kernels.average_deviations(x, weight, origin)[0]
-        return cls(mean, np.sqrt(kernels.average_deviations(x, weight, mean)[1]))
+        origin = np.zeros(x.shape[1])
+        kernels.first_values(x, origin)
+        mean = origin + _average_deviations(x, weight, origin)[0]
+        return cls(mean, np.sqrt(_average_deviations(x, weight, mean)[1]))
 
     @cached_property
     def per_scale(self) -> Floats:
@@ -91,6 +92,24 @@ class ColumnSummary:
         extremes[0] = np.fmin(self.extremes[0], other.extremes[0])
         scaling = Scaling(ours.mean + share * shift, np.sqrt(variance))
         return ColumnSummary(self.rows + other.rows, observed, scaling, extremes)
+
+
+def _average_deviations(x: Floats, weight: Floats, centre: Floats) -> Floats:
+    """The weighted means of x − centre and of its square, over each column's observed cells."""
+    sums = np.zeros((3, x.shape[1]))
+    kernels.sum_deviations(x, weight, centre, sums)
+    return sums[1:] / np.where(sums[0] > 0, sums[0], 1)
+
+
+def observed_counts(x: Floats, among: Mask) -> Indices:
+    """How many cells each row has, among some columns.
+
+    >>> observed_counts(np.array([[1, np.nan, 3]]), np.array([True, True, False]))
+    array([1])
+    """
+    counts, columns = np.empty(len(x), np.intp), kernels.operand(among, x.shape[1], dtype=bool)
+    kernels.count_observed(kernels.operand(x), columns, counts)
+    return counts
 
 
 def pairwise_correlations(x: Floats) -> tuple[Floats, Floats]:

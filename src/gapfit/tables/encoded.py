@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from gapfit.notices import Code, warn
@@ -13,6 +14,7 @@ from gapfit.numerics.arrays import Floats, Indices
 from gapfit.numerics.bounds import GuardedFill
 from gapfit.tables.columns import Column, warn_of_set_aside
 from gapfit.tables.frames import ArrayTable, FrameTable, Patch, Table
+from gapfit.tables.polars_floats import can_serve, long_floats
 from gapfit.tables.results import result_library, table_of_columns
 from gapfit.tables.schema import Schema
 
@@ -34,19 +36,28 @@ class Encoded:
         return list(zip(self.schema.columns, self.positions, strict=True))
 
     def with_fills(self, filled: Floats) -> Any:
-        """The user's table, with the values that `filled` has in its gaps."""
+        """The user's table, with the values that `filled`, a completed `x`, has in its gaps.
+
+        The two may share memory.
+        """
         schema, table = self.schema, self.table
         if isinstance(table, ArrayTable) and schema.is_plain(table):
             is_float = table.array.dtype.kind == "f"
             return filled.astype(table.array.dtype, copy=False) if is_float else table.array.copy()
-        patches = {}
+        patches, whole = {}, []
         for column, position, given, fills in zip(
             schema.used, schema.of_used(self.positions), self.x.T, filled.T, strict=True
         ):
+            series = long_floats(column, table, position)
+            if series is not None and can_serve(fills):
+                whole.append(pl.Series(series.name, fills))
+                continue
             rows = np.flatnonzero(np.isnan(given))
             is_filled = ~np.isnan(values := fills[rows])
             if position is not None and is_filled.any():
                 patches[position] = Patch(rows[is_filled], column.decode(values[is_filled]))
+        if whole and isinstance(table, FrameTable):
+            table = table.with_series(whole)
         return table.patched(patches)
 
     def filled_by(self, fill: GuardedFill, x: Floats | None = None) -> Floats:

@@ -140,6 +140,10 @@ class FrameTable:
         series = nw.new_series(self._labels[position], values, backend=self.frame.implementation)
         return FrameTable(self._with([series.fill_nan(None)]))
 
+    def with_series(self, columns: Iterable[pl.Series]) -> "FrameTable":
+        """A polars frame with these in place of their namesakes."""
+        return FrameTable(self._with_native(columns))
+
     def take(self, rows: Indices) -> "FrameTable":
         return FrameTable(self.frame[rows])
 
@@ -170,8 +174,11 @@ class FrameTable:
         """A copy with these columns, new or in place of their namesakes."""
         if not self.frame.implementation.is_polars():
             return self.frame.with_columns(columns) if columns else self.frame.clone()
+        return self._with_native(column.to_native() for column in columns)
+
+    def _with_native(self, columns: Iterable[pl.Series]) -> nw.DataFrame[Any]:
         # Its own with_columns waits for polars' threads, which a forked process does not have.
-        by_name = self.frame.to_native().to_dict() | {c.name: c.to_native() for c in columns}
+        by_name = self.frame.to_native().to_dict() | {column.name: column for column in columns}
         return nw.from_native(pl.DataFrame(list(by_name.values())))
 
     def _series(self, position: int) -> nw.Series[Any]:

@@ -24,6 +24,7 @@ from gapfit.tables.columns import (
 )
 from gapfit.tables.frames import ArrayTable, FrameTable, Table, as_table
 from gapfit.tables.names import position_of, respelt
+from gapfit.tables.polars_floats import long_floats, read_into
 
 Columns: TypeAlias = Iterable[str | int] | str | int
 """One column or several, each by name or by position."""
@@ -207,7 +208,10 @@ class Schema:
             return np.asarray(table.array, dtype)
         by_column: Floats = np.empty((len(places), len(table)), dtype)
         for column, position, codes in zip(self.used, places, by_column, strict=True):
-            codes[:] = np.nan if position is None else _encode(column, table, position)
+            if (series := long_floats(column, table, position)) is not None:
+                read_into(series, codes)
+            else:
+                codes[:] = np.nan if position is None else _encode(column, table, position)
         return by_column.T
 
     def without_unseen(self, x: Floats) -> Floats:

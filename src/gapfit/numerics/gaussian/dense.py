@@ -8,15 +8,16 @@ gap is filled with its conditional mean given the row's observed cells. The cova
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
-from gapfit.numerics import kernels
-from gapfit.numerics.arrays import Floats, Indices
+from gapfit.numerics import gap_blocks, kernels, layout
+from gapfit.numerics.arrays import Floats, Indices, Mask
+from gapfit.numerics.lanes import LANES, matrices
 from gapfit.numerics.scaling import Scaling
 from gapfit.numerics.shapes import FINITE, Shape
-from gapfit.numerics.threads import over_rows, run_kernel
+from gapfit.numerics.threads import over_rows
 
 _MOST_STEPS = 300  # A safeguard on time. The tolerance is what should end EM.
 _NO_TOTAL = np.empty((0, 0))
@@ -43,21 +44,19 @@ class DenseGaussian:
         >>> DenseGaussian(unit, np.array([[1, 0.5], [0.5, 1]])).fill(np.array([[2, np.nan]]))
         array([[2., 1.]])
         """
-        return self._fill(x, self._unguarded)[0]
+        return self._fill(x, self._unguarded, by_column=False)[0]
 
     def fill_within(self, x: Floats, limits: Floats) -> tuple[Floats, Indices, float]:
         """`fill` without outliers, each column's count of those, and the largest one's magnitude.
 
-        The rows of `limits` are the bounds of readings, those of fills, and whether to round.
+        The rows of `limits` are the bounds of readings, those of fills, and whether to round. A
+        long frame's fills keep its layout, so that they can be its new columns.
         """
-        return self._fill(x, self._columns(limits))
+        return self._fill(x, self._columns(limits), layout.is_by_column(x))
 
     def fill_covariance(self, x: Floats, columns: Indices) -> Floats:
         """For each row, the covariance of the fill's error in these columns: zero if observed."""
-        places = np.full(x.shape[1], -1, dtype=np.intp)
-        places[columns] = np.arange(len(columns))
-        out = np.zeros((len(x), len(columns), len(columns)))
-        run_kernel(kernels.covariance_rows, x, (self._operands(x)[-1], places), out)
+        out = gap_blocks.covariances(np.isnan(x), self.precision, columns)
         scale = self.scaling.scale[columns]
         return out * np.outer(scale, scale)
 
@@ -66,9 +65,11 @@ class DenseGaussian:
 
         This gives the residuals, NaN for gaps, and the estimates' error variances.
         """
-        residuals, variances = np.empty(x.shape), np.empty(x.shape)
-        run_kernel(kernels.leave_one_out_rows, x, self._operands(x), residuals, variances)
-        return residuals, variances
+        return gap_blocks.leave_one_out(x, self.scaling, self.precision)
+
+    def fill_variances(self, gaps: Mask) -> Floats:
+        """Those variances for the gaps alone, which is less work. Other cells get zero."""
+        return gap_blocks.variances(gaps, self.precision)
 
     def slopes(self, lost: Indices) -> Floats:
         """For each lost column, its fill's weight on every other, in standardised units."""
@@ -107,9 +108,19 @@ class DenseGaussian:
         firsts, seconds = zip(*over_rows(sums, z.shape), strict=True)
         return np.sum(firsts, axis=0), np.sum(seconds, axis=0)
 
-    def _fill(self, x: Floats, columns: Floats) -> tuple[Floats, Indices, float]:
-        out = np.empty(x.shape, np.float32 if x.dtype == np.float32 else np.float64)
-        found = over_rows(lambda rows: self._fill_into(x[rows], columns, out[rows]), x.shape)
+    def _fill(self, x: Floats, columns: Floats, by_column: bool) -> tuple[Floats, Indices, float]:
+        dtype = np.float32 if x.dtype == np.float32 else float
+        out = np.empty(x.shape, dtype, order="F" if by_column else "C")
+
+        def fill_block(rows: slice) -> tuple[Indices, float]:
+            if not by_column:
+                return self._fill_into(x[rows], columns, out[rows])
+            block = layout.row_block(x, rows)
+            found = self._fill_into(block, columns, block)
+            layout.write_rows(block, rows.start, out.T)
+            return found
+
+        found = over_rows(fill_block, x.shape)
         outliers, largest = zip(*found, strict=True)
         return out, np.add.reduce(outliers), max(largest)
 
@@ -121,7 +132,12 @@ class DenseGaussian:
     ) -> tuple[Indices, float]:
         p, outliers = len(self.covariance), np.zeros(x.shape[1], np.intp)
         x, columns = kernels.operand(x, p, dtype=out.dtype), kernels.operand(columns, 8, p)
-        return outliers, kernels.fill_rows(x, columns, *self._matrices, out, outliers, total)
+        (r, sigma), deferred = self._matrices, np.empty(len(x), np.intp)
+        room = _room_to_fill(p)
+        largest, left = kernels.fill_rows(x, columns, r, out, outliers, total, deferred, *room)
+        if left:
+            kernels.fill_sparse_rows(x, deferred[:left], columns, r, sigma, out, total)
+        return outliers, largest
 
     @cached_property
     def _matrices(self) -> tuple[Floats, Floats]:
@@ -133,11 +149,16 @@ class DenseGaussian:
         limits = np.array([-np.inf, np.inf, -np.inf, np.inf, 0])
         return self._columns(np.outer(limits, np.ones(len(self.covariance))))
 
-    def _operands(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        """The mean, 1 / scale and the precision for a kernel, checked against the width of x."""
-        p, scaling = x.shape[1], self.scaling
-        mean, per_scale = kernels.operand(scaling.mean, p), kernels.operand(scaling.per_scale, p)
-        return mean, per_scale, kernels.operand(self.precision, p, p)
+
+def _room_to_fill(p: int) -> tuple[Any, Any, Any, Any, Any, Any]:
+    """The last arguments of `fill_rows`. Made here, they cost less to compile."""
+    longest = min(p, kernels.MOST_GAPS_QUEUED)
+    row = np.empty(p), np.empty((p + 63) // 64, np.uint64), np.empty(p, np.uint32)
+    queues = np.zeros((longest + 1, LANES + 1), np.intp)
+    queued = np.zeros((longest + 1, longest, LANES), np.uint32)
+    room = matrices(longest + 2, longest + 1, longest)
+    room[0] = 0.0  # Stray numbers in unused lanes might be subnormal, which is slow.
+    return *row, queues, queued, room
 
 
 def fit_dense(

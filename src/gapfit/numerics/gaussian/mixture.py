@@ -7,14 +7,16 @@ with the components' conditional means, weighted by how likely each makes the ro
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
-from gapfit.numerics import kernels
 from gapfit.numerics.arrays import Floats, Mask
+from gapfit.numerics.gaussian import mixture_kernels
+from gapfit.numerics.kernels import Places, operand
+from gapfit.numerics.lanes import LANES, matrices
 from gapfit.numerics.shapes import FINITE, Range, Shape
-from gapfit.numerics.threads import run_kernel
+from gapfit.numerics.threads import over_rows
 
 FEWEST_ROWS = 5
 """A component of fewer rows is dropped, since it would all but store them."""
@@ -69,7 +71,8 @@ class Mixture:
         """The E-step: for each component, the expected sums of 1, d and ddᵀ, where d = z − mean."""
         count, p = self.means.shape
         moments = np.zeros(count), np.zeros((count, p)), np.zeros((count, p, p))
-        kernels.mixture_moments(kernels.operand(z, p), self._components, _NEARLY_NORMAL, *moments)
+        operands = *self._components, *self._room(), np.empty(p)
+        mixture_kernels.mixture_moments(operand(z, p), _NEARLY_NORMAL, *operands, *moments)
         return moments
 
     def conditional(self, z: Floats, left_out: Mask) -> tuple[Floats, Floats]:
@@ -80,15 +83,34 @@ class Mixture:
         """
         p = self.means.shape[1]
         means, variances = np.zeros(z.shape), np.zeros(z.shape)
-        shared = self._components, DEGREES_OF_FREEDOM, np.array(left_out).reshape(p)
-        run_kernel(kernels.mixture_rows, kernels.operand(z, p), shared, means, variances)
+        left_out = np.array(left_out, bool).reshape(p)
+
+        def run(rows: slice) -> None:
+            inputs = operand(z[rows], p), DEGREES_OF_FREEDOM, *self._components, *self._room()
+            asked: tuple[Any, ...] = left_out, bool(left_out.any()), means[rows], variances[rows]
+            mixture_kernels.mixture_rows(*inputs, *asked)
+
+        over_rows(run, z.shape)
         return means, variances
 
     @cached_property
-    def _components(self) -> kernels.Components:
+    def _components(self) -> tuple[Floats, Floats, Floats]:
+        """The means, precisions and heights in lanes. Spare lanes repeat the last component."""
         count, p = self.means.shape
-        precisions, log_determinants = np.empty((p, p, count)), np.empty(count)
-        covariances = kernels.operand(self.covariances, count, p, p)
-        kernels.invert_each(covariances, precisions, log_determinants)
-        heights = self.shares * np.exp((log_determinants.min() - log_determinants) / 2)
-        return kernels.operand(self.means.T), kernels.operand(precisions), kernels.operand(heights)
+        groups = -(-count // LANES)
+        places = np.arange(groups * LANES).reshape(groups, LANES)
+        members, is_real = np.minimum(places, count - 1), places < count
+        means = matrices(groups, p)
+        factors, precisions = matrices(groups, p, p), matrices(groups, p, p)
+        means[:] = self.means[members].swapaxes(1, 2)
+        factors[:] = np.moveaxis(operand(self.covariances, count, p, p)[members], 1, -1)
+        mixture_kernels.invert_each(factors, precisions)
+        log_roots = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=-1)
+        heights = self.shares[members] * np.exp(log_roots - log_roots.max())
+        return operand(means), operand(precisions), operand(np.array([heights, is_real]))
+
+    def _room(self) -> tuple[Places, Floats, Floats, Floats, Floats]:
+        groups, p, _ = self._components[0].shape
+        factors, work = matrices(groups, p, p), matrices(p + 1, p)
+        terms = matrices(mixture_kernels.TERMS, groups)
+        return np.empty(p, np.uint32), factors, matrices(groups, p), work, terms

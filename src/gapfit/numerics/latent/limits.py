@@ -25,7 +25,11 @@ def quadratic_form_limit(traces: Floats, level: float) -> Floats:
     """
     first, second, third = np.moveaxis(traces, -1, 0)
     log_freedom = 3 * np.log(second) - 2 * np.log(third)
-    excess = np.interp(log_freedom, _LOG_FREEDOMS, _standard_quantiles(level))
+    # The grid is even, so unlike `np.interp` this needs no search.
+    quantiles, (least, most) = _standard_quantiles(level), _LOG_FREEDOMS[[0, -1]]
+    place = (np.clip(log_freedom, least, most) - least) * ((len(quantiles) - 1) / (most - least))
+    below = np.fmin(place, len(quantiles) - 2).astype(np.intp)
+    excess = quantiles[below] + np.diff(quantiles)[below] * (place - below)
     return np.asarray(first + excess * np.sqrt(second))
 
 
@@ -52,9 +56,11 @@ def small_sample_factor(components: int, rows: int, level: float) -> float:
 
 def largest_of_limit(counts: Indices, freedom: int, level: float) -> Floats:
     """A quantile of the largest of so many squared t values: too high if they correlate (Šidák)."""
-    distinct, places = np.unique(counts, return_inverse=True)
+    quantiles = np.zeros(counts.max(initial=0) + 1)
+    distinct = np.flatnonzero(np.bincount(counts))
     tail = -np.expm1(np.log(level) / np.maximum(distinct, 1))
-    return np.asarray(special.stdtrit(freedom, tail / 2)[places] ** 2)
+    quantiles[distinct] = special.stdtrit(freedom, tail / 2) ** 2
+    return quantiles[counts]
 
 
 @lru_cache(maxsize=16)

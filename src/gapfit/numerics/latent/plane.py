@@ -46,7 +46,8 @@ class Plane:
         """
         scores, pivots, p = np.empty((len(x), self.rank)), np.empty(len(x)), x.shape[1]
         inputs = self.scaling.mean, self.scaling.per_scale, self.loadings.T
-        run_kernel(kernels.project_rows, x, [kernels.operand(a, p) for a in inputs], scores, pivots)
+        operands = [*(kernels.operand(a, p) for a in inputs), kernels.operand(self.loadings)]
+        run_kernel(kernels.project_rows, x, operands, scores, pivots)
         return scores, pivots
 
     def fill(self, x: Floats) -> Floats:

@@ -12,12 +12,12 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import block_diag
 
-from gapfit.numerics import kernels
+from gapfit.numerics import gap_blocks
 from gapfit.numerics.arrays import Floats, Mask
 from gapfit.numerics.gaussian.fitting import MOST_DENSE_COLUMNS, Gaussian
 from gapfit.numerics.gaussian.lowrank import LowRankGaussian
+from gapfit.numerics.lanes import matrices
 from gapfit.numerics.latent.plane import Plane
-from gapfit.numerics.threads import run_kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +48,13 @@ class DensePropagation(_Setting):
 
     def error_variances(self, patterns: Mask) -> Floats:
         """For projection, the variance of each gap's error, in the plane's units."""
-        (r, _, rsr), out = self._matrices, np.zeros(patterns.shape)
-        run_kernel(kernels.error_variance_rows, np.where(patterns, np.nan, 0.0), (r, rsr), out)
-        return out
+        r, _, rsr = self._matrices
+        return gap_blocks.sandwich_variances(patterns, r, rsr)
 
     def traces(self, patterns: Mask) -> Floats:
         """For each pattern, for T² and for SPE, the traces of the first three powers."""
         (r, _, rsr), (complete, grams) = self._matrices, self._tables
-        out = np.tile(complete, (len(patterns), 1, 1))
-        run_kernel(kernels.trace_rows, np.where(patterns, np.nan, 0.0), (r, rsr, grams), out)
-        return out
+        return np.asarray(complete + gap_blocks.trace_changes(patterns, r, rsr, grams))
 
     @cached_property
     def _matrices(self) -> tuple[Floats, Floats, Floats]:
@@ -68,20 +65,26 @@ class DensePropagation(_Setting):
             sigma = sigma * np.outer(self.ratio, self.ratio) + np.outer(self.offset, self.offset)
         else:
             r = self.filler.as_dense().precision
-        return kernels.operand(r, p, p), sigma, kernels.operand(r @ sigma @ r, p, p)
+        return r, sigma, r @ sigma @ r
 
     @cached_property
     def _tables(self) -> tuple[Floats, Floats]:
         r, sigma, _ = self._matrices
         identity, units = np.eye(len(r)), 1.0 if self.filler is None else self.ratio[:, None]
         residual = identity - self.plane.weights @ self.plane.loadings.T
-        ends, complete, grams = np.hstack([identity, sigma @ r]), [], []
-        for half in (self.whitener * units, residual * units):
+        ends, complete, grams = (
+            np.hstack([identity, sigma @ r]),
+            [],
+            matrices(2 * len(r), 2 * len(r)),
+        )
+        grams[:] = 0.0
+        for s, half in enumerate((self.whitener * units, residual * units)):
             form = half @ half.T
             powers = [form, form @ sigma @ form, form @ sigma @ form @ sigma @ form]
             complete.append([np.sum(power * sigma) for power in powers])
-            grams.append([ends.T @ power @ ends for power in powers])
-        return np.array(complete), kernels.operand(np.array(grams))
+            for q, power in enumerate(powers):
+                grams[:, :, 3 * s + q] = ends.T @ power @ ends
+        return np.array(complete), grams
 
 
 class WidePropagation(_Setting):

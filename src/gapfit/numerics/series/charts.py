@@ -10,13 +10,14 @@ the past and the rest of its row, over that residual's standard deviation. There
 Real scores have heavy tails, so the first two limits rise with a running quantile of their chart.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gapfit.numerics.compiling import compiled
+from gapfit.numerics.compiling import compiled, inlined
 
-SOUND, STEPPED, NOISY, MOVED, ROUGH = range(5)
+# Given plain integers, numba would compile a function anew for each.
+SOUND, STEPPED, NOISY, MOVED, ROUGH = cast(list[int], np.arange(5))
 """A sensor that has stepped or is noisy is at fault. One that has moved shows a process upset. A
 sound one is reported as rough if its noise has grown too slowly for an alarm."""
 
@@ -173,7 +174,7 @@ def is_return(s: Any, move: float, state: int, settings: Settings) -> bool:
     return bool(is_recent and abs(s.last_move + move) < _RETURN * abs(s.last_move))
 
 
-@compiled(allocates=False)
+@inlined()
 def _level_excess(s: Any, square: float, settings: Settings) -> float:
     """A squared move of the level over its limit, or zero if it is too small to matter.
 

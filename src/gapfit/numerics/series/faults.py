@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapfit.numerics.arrays import Floats, Indices, Mask
-from gapfit.numerics.compiling import compiled
+from gapfit.numerics.compiling import compiled, inlined
 from gapfit.numerics.series import charts, kalman
 from gapfit.numerics.series.autoregression import Coefficients
 from gapfit.numerics.series.charts import MOVED, NOISY, SOUND, STEPPED, Settings
@@ -127,7 +127,7 @@ def track_rows(
     return learnt
 
 
-@compiled(allocates=False)
+@inlined()
 def _upset_start(sensors: Any, now: float) -> float:
     for s in sensors:
         if s.state == MOVED:
@@ -135,7 +135,7 @@ def _upset_start(sensors: Any, now: float) -> float:
     return now
 
 
-@compiled(allocates=False)
+@inlined()
 def _move_to(
     model: Coefficients,
     state: Filter,
@@ -162,7 +162,7 @@ def _move_to(
     return True
 
 
-@compiled(allocates=False)
+@inlined()
 def _read(sensors: Any, rows: Rows, t: int, row: Row, settings: Settings) -> None:
     for j, s in enumerate(sensors):
         row.z[j] = rows.z[t, j] - s.shift
@@ -180,7 +180,7 @@ def _read(sensors: Any, rows: Rows, t: int, row: Row, settings: Settings) -> Non
         row.hidden[j] = is_left_out or not row.judged[j]
 
 
-@compiled(allocates=False)
+@inlined()
 def _review_faults(
     model: Coefficients, state: Filter, sensors: Any, blamed: Mask, row: Row, settings: Settings
 ) -> bool:
@@ -221,13 +221,13 @@ def _review_faults(
     return changed
 
 
-@compiled(allocates=False)
+@inlined()
 def _is_dead(s: Any, reading: float) -> bool:
     most = _WILD_DEAD_MOVEMENT if charts.is_wild(s, reading) else _DEAD_MOVEMENT
     return bool(not s.lowest <= reading <= s.highest and s.movement < most * s.usual_movement)
 
 
-@compiled(allocates=False)
+@inlined()
 def _score_if_used(model: Coefficients, s: Any, j: int, residual: float) -> float:
     """The score of a hidden sensor, had its residuals been added to its estimates."""
     weights, p = model.precision[j], model.weights.shape[1]
@@ -238,7 +238,7 @@ def _score_if_used(model: Coefficients, s: Any, j: int, residual: float) -> floa
     return float(total / np.sqrt(weights[j] * s.scale))
 
 
-@compiled(allocates=False)
+@inlined()
 def _report(state: Filter, sensors: Any, given: Floats, row: Row, out: Findings, t: int) -> None:
     suspect, strongest, is_tripped = -1, (False, 0.0), False
     for s in sensors:
@@ -267,7 +267,7 @@ def _report(state: Filter, sensors: Any, given: Floats, row: Row, out: Findings,
     out.suspect[t] = suspect
 
 
-@compiled(allocates=False)
+@inlined()
 def _learn_habits(state: Filter, sensors: Any, row: Row) -> None:
     for j, s in enumerate(sensors):
         if not row.hidden[j]:
@@ -278,7 +278,7 @@ def _learn_habits(state: Filter, sensors: Any, row: Row) -> None:
             s.last = row.z[j]
 
 
-@compiled(allocates=False)
+@inlined()
 def _learn_distance(state: Filter, plant: Any, row: Row) -> None:
     """With the gain, the cap and the floor that a sensor's jumps have."""
     ratio = state.distance[0] / (plant.distance * count_used(row))

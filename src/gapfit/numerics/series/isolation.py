@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gapfit.numerics.arrays import Mask
-from gapfit.numerics.compiling import compiled
+from gapfit.numerics.compiling import compiled, inlined
 from gapfit.numerics.series import charts
 from gapfit.numerics.series.autoregression import Coefficients
 from gapfit.numerics.series.charts import MOVED, NOISY, SOUND, STEPPED, Settings
@@ -77,12 +77,14 @@ def check_jumps(
     return changed
 
 
-@compiled(allocates=False)
+@inlined()
 def _worst_jump(
     model: Coefficients, state: Filter, sensors: Any, plant: Any, row: Row, settings: Settings
 ) -> int:
     """The sensor that best explains any score over its limit, or else −1."""
-    first, largest, used = -1, 0.0, count_used(row)
+    # For a plain −1, numba would compile `_dependence` a second time.
+    first: Any = np.int64(-1)
+    largest, used = 0.0, count_used(row)
     for j, s in enumerate(sensors):
         is_large = state.scores[j] ** 2 > s.scale * settings.limit**2
         if is_large and not row.hidden[j] and s.state == SOUND:
@@ -94,7 +96,7 @@ def _worst_jump(
                 limit = charts.jump_limit(s, settings)
             if size > max(largest, limit):
                 first, largest = j, size
-    worst = first
+    worst: int = first
     for j, s in enumerate(sensors):
         # Between twins the likelihood tells, and their scales and limits would only blur it.
         is_twin = first >= 0 and not row.hidden[j] and _dependence(model, j, first) > _TWINS
@@ -103,7 +105,7 @@ def _worst_jump(
     return worst
 
 
-@compiled(allocates=False)
+@inlined()
 def _hide_dropouts(
     model: Coefficients, state: Filter, sensors: Any, is_zero: Mask, row: Row
 ) -> int:
@@ -118,18 +120,18 @@ def _hide_dropouts(
     return count
 
 
-@compiled(allocates=False)
+@inlined()
 def _hide(state: Filter, s: Any, j: int, row: Row) -> None:
     s.evidence, row.hidden[j] = state.scores[j] / np.sqrt(s.scale), True
 
 
-@compiled(allocates=False)
+@inlined()
 def _comes_home(s: Any, estimate: float, reading: float) -> bool:
     """From far astray to where it was in training, as a sensor does when it is mended."""
     return bool(abs(estimate + s.shift) > _ASTRAY and abs(reading + s.shift) < _HOME)
 
 
-@compiled(allocates=False)
+@inlined()
 def _name_movers(state: Filter, sensors: Any, row: Row) -> None:
     """The whole row has jumped, in a way that its sensors agree on. Mark those that moved most."""
     largest = 2 * _LEAST_MOVE
@@ -141,7 +143,7 @@ def _name_movers(state: Filter, sensors: Any, row: Row) -> None:
             charts.begin(s, MOVED, row.since, 0.0, move)
 
 
-@compiled(allocates=False)
+@inlined()
 def _move(state: Filter, s: Any, j: int, row: Row) -> float:
     """A reading's change from the last row, over its usual one."""
     if row.hidden[j] or not charts.is_settled(s):
@@ -178,7 +180,7 @@ def check_noise(
     return True
 
 
-@compiled(allocates=False)
+@inlined()
 def _calm_score(state: Filter, s: Any, j: int, plant: Any, used: int) -> float:
     """A sensor's scaled score, discounted by the turbulence of the rest of its row."""
     others = max(state.distance[0] - state.scores[j] ** 2, 0.0) / plant.distance
@@ -186,7 +188,7 @@ def _calm_score(state: Filter, s: Any, j: int, plant: Any, used: int) -> float:
     return float(state.scores[j] / np.sqrt(s.scale * turbulence))
 
 
-@compiled(allocates=False)
+@inlined()
 def _dependence(model: Coefficients, i: int, j: int) -> float:
     """The squared partial correlation of two sensors' innovations."""
     return float(model.precision[i, j] ** 2 / (model.precision[i, i] * model.precision[j, j]))

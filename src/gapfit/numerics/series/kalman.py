@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapfit.numerics.arrays import Floats, Indices, Mask
-from gapfit.numerics.compiling import compiled
+from gapfit.numerics.compiling import compiled, inlined
 from gapfit.numerics.series.autoregression import Coefficients
 
 _LEAST_PIVOT = 1e-12  # As a share of its diagonal entry: little more than rounding.
@@ -47,7 +47,7 @@ def new_filter(window: Floats, cells: Indices, information: Floats, sensors: int
     return Filter(window.copy(), *room, *solution, np.empty((d, d)), np.empty((d + 2, sensors + d)))
 
 
-@compiled("reassoc", "contract", allocates=False)
+@inlined("reassoc", "contract")
 def _dot(a: Floats, b: Floats, count: int) -> float:
     total = 0.0
     for i in range(count):
@@ -55,13 +55,13 @@ def _dot(a: Floats, b: Floats, count: int) -> float:
     return total
 
 
-@compiled("contract", allocates=False)
+@inlined("contract")
 def _add_times(total: Floats, vector: Floats, times: float, count: int) -> None:
     for i in range(count):
         total[i] += times * vector[i]
 
 
-@compiled("reassoc", "contract", allocates=False)
+@inlined("reassoc", "contract")
 def _subtract_rows(
     total: Floats, rows: Floats, weights: Floats, times: float, count: int, width: int
 ) -> None:
