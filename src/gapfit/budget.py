@@ -127,7 +127,7 @@ _EFFORTS: dict[str, dict[str, Any]] = {
         "outage_folds": 1,
         "random_trials": 500,
         "outage_column_models": 0,
-        "column_fallbacks": 0,
+        "column_fallbacks": 2,
         "pair_fallbacks": 0,
         "group_fallbacks": 0,
         "shrinkage_cells": 2000,

@@ -194,7 +194,7 @@ class Calibrator:
         tried = tried[importance[tried] > _WORTH_A_COLUMN_MODEL]
         if (
             len(importance) == 1
-            or not (len(tried) and self.budget.outage_column_models + self.budget.column_fallbacks)
+            or not len(tried)
             or len(self.folds[0].data) < _FEWEST_ROWS_TO_MODEL
         ):
             return [], []

@@ -39,11 +39,7 @@ _BUILT_IN: dict[str, type[Learner]] = {"linear": Linear, "additive": Additive, "
 # Every strategy is tried with the cheap learner. The dearer ones get those that suit them.
 _Suited: TypeAlias = dict[str, tuple[str, ...]]
 _SHORTLIST: _Suited = {"additive": ("learn", "mark"), "trees": ("learn", "native")}
-_HASTY_SHORTLIST: _Suited = {
-    "linear": ("learn", "mark"),
-    "additive": ("mark",),
-    "trees": ("native",),
-}
+_HASTY_SHORTLIST: _Suited = _SHORTLIST | {"linear": ("learn", "mark"), "additive": ("mark",)}
 _MOST_ADDITIVE_COLUMNS = 200  # A judgement: each column becomes seven, and the solve is cubic.
 
 
