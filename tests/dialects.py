@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from gapfit.io.nulls import nulled
+
 WORDS = ["plain", "a, b", 'say "hi"', "two\nlines", "Zürich", "None", "=1+1", "x;y", "it's"]
 
 
@@ -25,7 +27,7 @@ def random_table(rng):
     gaps = rng.random((len(columns), rows)) < 0.15
     gaps[0] = gaps[:, :4] = False
     pairs = zip(pl.DataFrame(columns), gaps, strict=True)
-    return pl.DataFrame([column.set(pl.Series(hidden), None) for column, hidden in pairs])
+    return pl.DataFrame([nulled(column, hidden) for column, hidden in pairs])
 
 
 def saved(table, rng, folder):

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from gapfit.io.block import Block
+from gapfit.io.nulls import nulled
 from gapfit.io.plan import ColumnPlan, ParsedColumn, Plan
 from gapfit.io.precision import Allowed, Precision
 from gapfit.io.spellings import Spellings
@@ -68,11 +69,7 @@ class Chunk:
     def without_kept(self, column: pl.Series) -> pl.Series:
         """A column of results, less those for cells that are no gaps though they have no value."""
         kept = self.parsed[column.name].kept
-        return (
-            column
-            if kept is None
-            else column.alias("").set(pl.Series(kept), None).alias(column.name)
-        )
+        return column if kept is None else nulled(column, kept)
 
     def updated(self, result: pl.DataFrame) -> pl.DataFrame:
         """The table with the fills, or the new gaps, of a `result`, where the file may take them.
@@ -97,7 +94,7 @@ class Chunk:
             is_changed &= ~locked
         new = column.filter(is_changed)
         if new.null_count() == len(new):
-            return read.set(pl.Series(is_changed), None) if len(new) else read
+            return nulled(read, is_changed) if len(new) else read
         if read.dtype.is_integer() and new.dtype.is_float():
             least, most = (bound.item() for bound in (read.lower_bound(), read.upper_bound()))
             whole = new.round().cast(read.dtype, strict=False)

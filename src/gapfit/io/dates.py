@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
+from gapfit.io.nulls import nulled
 from gapfit.tables.conventions import Order
 from gapfit.tables.text_patterns import DATE_LIKE, ELAPSED, MONTH
 
@@ -131,7 +132,7 @@ def _parse_as(text: pl.Series, shape: str, form: DateForm) -> pl.Series:
     values = text.str.to_datetime(shape, time_unit="us", strict=False, cache=False)
     values = values.dt.replace_time_zone(None)
     is_short = (values.dt.year() < 100).fill_null(False)  # %Y takes 24 for the year 24.
-    return values.set(is_short, None) if is_short.any() else values
+    return nulled(values, is_short) if is_short.any() else values
 
 
 def _format(cell: str, form: DateForm) -> str | None:

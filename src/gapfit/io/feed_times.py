@@ -15,6 +15,7 @@ import polars as pl
 
 from gapfit.io import dates
 from gapfit.io.block import RawColumn
+from gapfit.io.nulls import nulled
 from gapfit.io.options import ReadOptions
 from gapfit.io.plan import Kind
 from gapfit.notices import Code, warn
@@ -39,7 +40,7 @@ class FeedTimes:
         if len(found) < 2:
             return found
         is_unknown = reduce(or_, (column.is_null() for column in found))
-        return [column.alias("").set(is_unknown, None).alias(column.name) for column in found]
+        return [nulled(column, is_unknown) for column in found]
 
 
 @dataclass(eq=False)

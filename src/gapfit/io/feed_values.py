@@ -6,6 +6,7 @@ import polars as pl
 from gapfit.io.block import Block, RawColumn
 from gapfit.io.chunk import Chunk
 from gapfit.io.evidence import Evidence
+from gapfit.io.nulls import nulled
 from gapfit.io.plan import Kind, Plan
 from gapfit.notices import Code, warn
 from gapfit.numerics.arrays import LARGEST
@@ -52,7 +53,7 @@ def _usable(chunk: Chunk, name: str) -> pl.Series:
     values, sent = parsed.values.alias(""), [*parsed.gap_words, *parsed.kept_words]
     if values.dtype == pl.Float64 and (is_absurd := values.abs() > LARGEST).any():
         sent += chunk.raw(name).filter(is_absurd).to_list()
-        values = values.set(is_absurd.fill_null(False), None)
+        values = nulled(values, is_absurd.fill_null(False))
     for cell in sent:
         warn(Code.NO_READING, [name], text=cell[:40])
     return values.alias(name)

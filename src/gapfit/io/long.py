@@ -19,6 +19,7 @@ from gapfit.io.formats import TableFile
 from gapfit.io.inference import infer_plan
 from gapfit.io.long_columns import FILLED, LongColumns, as_it_stands, as_text, is_time_name
 from gapfit.io.long_times import MICROSECONDS, as_numbers, as_times, time_cells, time_name, times_of
+from gapfit.io.nulls import nulled
 from gapfit.io.options import Declared, ReadOptions
 from gapfit.io.plan import Kind, Plan, untyped_columns
 from gapfit.io.quality import are_good
@@ -154,7 +155,7 @@ def _reshaped(
     is_good = _are_readings(cells, columns, options)
     values = cells[columns.value].raw
     values = values if values.dtype.is_numeric() else values.cast(pl.String)
-    values = values.set(~is_good, None) if not is_good.all() else values
+    values = nulled(values, ~is_good) if not is_good.all() else values
     samples = pl.DataFrame(
         {"tag": as_text(cells[columns.tag]), "time": as_numbers(times)}
         | {"has_value": _have_values(values, options)}
@@ -262,8 +263,8 @@ def _one_for_each_cell(samples: pl.DataFrame, steps: Steps) -> pl.DataFrame:
 def _block(
     chunk: Chunk, columns: LongColumns, times: pl.Series, values: pl.Series, chosen: pl.DataFrame
 ) -> Block:
-    order = chosen["column"].unique().sort()
-    places = chosen.pivot("column", order, index="row", values="place").sort("row").drop("row")
+    places = chosen.sort("column").pivot("column", index="row", values="place")
+    places = places.sort("row").drop("row")
     formulas = chunk.block.locked.get(chunk.plans[columns.value].position)
     is_locked = pl.Series(np.zeros(len(values), bool) if formulas is None else formulas)
     locked = {j: is_locked.gather(c).fill_null(True).to_numpy() for j, c in enumerate(places, 1)}

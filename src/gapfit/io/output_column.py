@@ -11,6 +11,7 @@ from gapfit.io import numbers
 from gapfit.io.chunk import Chunk
 from gapfit.io.dates import elapsed_text
 from gapfit.io.evidence import PADDED
+from gapfit.io.nulls import nulled
 from gapfit.io.plan import ColumnPlan, Kind
 from gapfit.io.precision import Precision
 from gapfit.io.spellings import Spellings
@@ -115,7 +116,7 @@ class OutputColumn:
         if self.plan.padded and self.is_verbatim:
             is_unheld |= text.str.contains(PADDED)
         is_unheld = is_unheld.fill_null(False) & self._is_filled & pl.Series(~self.is_changed)
-        return self.raw.set(~is_unheld, None)
+        return nulled(self.raw, ~is_unheld)
 
     @property
     def _is_filled(self) -> pl.Series:

@@ -10,6 +10,7 @@ import polars as pl
 from gapfit.io import numbers
 from gapfit.io.block import RawColumn
 from gapfit.io.censored import Censored
+from gapfit.io.nulls import nulled
 from gapfit.io.options import Declared, ReadOptions
 from gapfit.numerics.arrays import Mask
 from gapfit.tables.conventions import Mark, Order
@@ -251,7 +252,7 @@ def _without(values: pl.Series, text: pl.Series, tokens: frozenset[str]) -> pl.S
 
 
 def _blanked(values: pl.Series, is_gap: pl.Series) -> pl.Series:
-    return values.set(is_gap, None) if is_gap.any() else values
+    return nulled(values, is_gap) if is_gap.any() else values
 
 
 def _counts(cells: pl.Series, most: int | None = None) -> Counter[str]:

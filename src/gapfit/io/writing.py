@@ -18,6 +18,8 @@ from gapfit.io.records import Dialect
 from gapfit.io.splicing import spliced_text
 from gapfit.io.text import TextFile
 
+_OPAQUE = pl.Binary, pl.Object, getattr(pl, "BaseExtension", ())  # Older polars has no such type.
+
 
 @dataclass(frozen=True, eq=False)
 class Output:
@@ -65,7 +67,7 @@ def write_table(
         name = plan.written if plan else column.name
         edits = output.edits.get(column.name)
         columns.append(OutputColumn(name, column.alias(""), chunk, plan, is_verbatim, edits))
-        is_opaque = column.dtype in (pl.Binary, pl.Object) or column.dtype.is_extension()
+        is_opaque = isinstance(column.dtype, _OPAQUE)
         if (column.dtype.is_nested() or is_opaque) and kind is not Format.PARQUET:
             raise GapfitError(f"Column {name!r} cannot be written to {path}: use .parquet.")
     given = origin.dialect if isinstance(origin := source.file.origin, TextFile) else None

@@ -78,7 +78,11 @@ def _patched_numbers(
         series = series.cast(nw.Float64)
     backend = series.implementation
     fills = nw.new_series(series.name, numbers, backend=backend)
-    return series.scatter(nw.new_series("", rows, backend=backend), fills.cast(series.dtype))
+    if backend.is_polars():  # Older narwhals cannot cast to a decimal.
+        fills = nw.from_native(fills.to_native().cast(series.to_native().dtype), series_only=True)
+    else:
+        fills = fills.cast(series.dtype)
+    return series.scatter(nw.new_series("", rows, backend=backend), fills)
 
 
 def _patched_categorical(categorical: Any, rows: Indices, values: list[Any]) -> Any:
