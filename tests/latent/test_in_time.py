@@ -369,3 +369,13 @@ def test_a_real_log_drifts_and_seldom_alarms(real):
     table = read_table(real("plant/nyc_weather.csv"))
     status = PCA().fit(table[:672]).monitor(table[672:])["status"]
     assert share(status, "alarm") < 0.05 < share(status, "drift")
+
+
+@pytest.mark.parametrize("drifting", [["s3"], ["s1", "s5"]])
+def test_drift_does_not_name_the_sensors_whose_estimates_it_spoils(drifting):
+    few = ["time", "s1", "s2", "s3", "s4", "s5"]
+    creep = dict.fromkeys(drifting, lambda x: x + np.linspace(0, 4, len(x)))
+    found = PCA().fit(NORMAL[few]).monitor(changed(LATER, slice(None), **creep)[few])
+    named = found["drifted_sensors"][300:].fill_null("")
+    for sensor in few[1:]:
+        assert abs(named.str.contains(sensor).mean() - (sensor in drifting)) < 0.2

@@ -85,9 +85,25 @@ class DriftLimits:
         is_over = (smoothed > test_limits) | (tests > _GROSS)
         rows = np.flatnonzero(is_over.any(axis=1))
         sizes = sizes[rows] * is_over[rows]
-        drifted[rows] |= sizes >= _NAMED_SHARE * sizes.max(axis=1, keepdims=True)
+        named = sizes >= _NAMED_SHARE * sizes.max(axis=1, keepdims=True)
         worst[rows] = sizes.argmax(axis=1)
+        drifted[rows] |= _without_smear(model, x[rows], named, worst[rows], smoothed[rows] * ratio)
         return Drift(drifted, worst, np.maximum(smoothed.mean(axis=1), 1)), charts
+
+
+def _without_smear(
+    model: LatentModel, x: Floats, named: Mask, worst: Indices, tests: Floats
+) -> Mask:
+    """Of the `named` sensors, the worst, and those that keep much of their `tests` without it.
+
+    A sensor that has drifted spoils the estimates of the others, which then look wrong too.
+    """
+    rows = np.flatnonzero(named.sum(axis=1) > 1)
+    is_worst = np.arange(x.shape[1]) == worst[rows, None]
+    if len(rows):
+        again = model.sensor_tests(np.where(is_worst, np.nan, x[rows]))[0]
+        named[rows] &= is_worst | (again >= _NAMED_SHARE**2 * tests[rows])
+    return named
 
 
 def _statistics(model: LatentModel, x: Floats, ratio: Floats) -> tuple[Floats, Floats, Floats]:
