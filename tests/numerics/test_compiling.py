@@ -11,6 +11,7 @@ from simulated import correlated, hide
 
 import gapfit
 from gapfit.jobs.precompile import compile_everything
+from gapfit.numerics.kernels import fill_rows
 
 LATER_RUNS = """
 import sys
@@ -42,7 +43,7 @@ def test_a_run_loads_only_what_it_needs_and_precompile_loads_the_rest(rng, tmp_p
     """A copy of the cache lacks one kernel. Compiling them all afresh would show no more."""
     compile_everything()
     package = shutil.copytree(Path(gapfit.__file__).parent, tmp_path / "gapfit")
-    for cached in package.rglob("kernels.first_values-*"):
+    for cached in package.rglob("kernels.first_values_*"):
         cached.unlink()
     table = pl.DataFrame(hide(rng, correlated(rng, 200, 5), 0.1)).fill_nan(None)
     table.write_csv(tmp_path / "t.csv")
@@ -57,6 +58,19 @@ def test_a_run_loads_only_what_it_needs_and_precompile_loads_the_rest(rng, tmp_p
     assert not said["FIRST"] & {"fill_sparse_rows", "mixture_rows", "trace_rows", "read_rows"}
     unused = {"chardet", "matplotlib", "gapfit.store", "gapfit.predict", "gapfit.latent"}
     assert not said["IMPORTED"] & unused
+
+
+def test_an_edit_to_a_helpers_file_renames_the_cache_of_loops_in_other_files(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(Path(gapfit.__file__).parent, tmp_path / "gapfit", ignore=ignore)
+    with (package / "numerics" / "lane_cholesky.py").open("a") as file:
+        file.write("LEAST_PIVOT = 1\n")
+    code = "from gapfit.numerics.kernels import fill_rows as f\n"
+    code += "print(f._cache._cache_file._index_name)"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    edited = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert edited.startswith("kernels.fill_rows")
+    assert edited.strip() != fill_rows._cache._cache_file._index_name
 
 
 def test_the_overview_of_commands_imports_no_library():

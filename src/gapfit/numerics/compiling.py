@@ -1,6 +1,9 @@
 """Compiling loops with numba: on first use, cached on disk, and with a word to the user."""
 
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -43,10 +46,18 @@ def inlined(*fastmath: str) -> Callable[[Function], Function]:
     return _lazily(fastmath=set(fastmath), _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+@cache
+def _checksum() -> int:
+    """Of all compiled code. numba's cache would not notice a changed helper in another file."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return zlib.crc32(b"".join(s for s in sources if b"numba" in s or b".compiling import" in s))
+
+
 def _lazily(**options: Any) -> Callable[[Function], Function]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
     def compile_lazily(function: Function) -> Function:
+        function.__qualname__ += f"_{_checksum():08x}"  # numba names its cache files by this.
         try:
             return cast(Function, numba.njit(cache=True, **options)(function))
         except RuntimeError:  # Neither the install nor the user's cache folder is writable.
