@@ -13,6 +13,7 @@ from gapfit.impute.formula import Formula, ModelMatrices, columns_of
 from gapfit.inference.models import Clustering, Fit, Rows, fit_model, independent_columns
 from gapfit.notices import Code, warn
 from gapfit.numerics.arrays import Indices, Mask
+from gapfit.numerics.chained.clusters import are_occasions
 from gapfit.tables.cells import spelling
 from gapfit.tables.frames import Table
 
@@ -156,11 +157,7 @@ def _clustering(formula: Formula, table: Table, groups: Indices) -> Clustering:
         return Clustering.ROBUST
     count, rows = int(groups.max()) + 1, groups >= 0
     for name in formula.covariates if count >= FEW_GROUPS else ():
-        visits = table.labels(table.names.index(name))
-        slots = np.column_stack([groups, visits.codes])[rows]
-        if 2 * len(slots) > count * len(visits.values) and len(np.unique(slots, axis=0)) == len(
-            slots
-        ):
+        if are_occasions(groups[rows], table.labels(table.names.index(name)).codes[rows]):
             return Clustering.REPEATED
     return Clustering.MIXED
 

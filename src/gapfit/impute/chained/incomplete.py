@@ -9,7 +9,7 @@ from gapfit.columns.gaussian import TableGaussian
 from gapfit.impute.enforcement import Enforcement
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.bounds import Bounds
-from gapfit.numerics.chained.clusters import Clusters
+from gapfit.numerics.chained.clusters import Clusters, are_occasions
 from gapfit.numerics.scaling import Scaling
 from gapfit.rules import neighbours
 from gapfit.rules.constraints import Constraints
@@ -152,8 +152,6 @@ def _with_occasions(clusters: Clusters, x: Floats, tried: Mask) -> tuple[Cluster
         most = min(_MOST_OCCASIONS, len(clusters.sizes) // _CLUSTERS_PER_OCCASION)
         for j in np.flatnonzero(tried).tolist():
             values, occasions = np.unique(x[:, j], return_inverse=True)
-            is_full = 2 * len(x) > len(values) * len(clusters.sizes)
-            slots = clusters.codes * len(values) + occasions
-            if is_full and len(values) <= most and len(np.unique(slots)) == len(x):
+            if len(values) <= most and are_occasions(clusters.codes, occasions):
                 return Clusters(clusters.codes, occasions), j
     return clusters, None

@@ -18,6 +18,16 @@ _COVARIANCE_STEPS = 4  # Of data augmentation. They are cheap beside the rest of
 _LEFT_TO_ROWS = 0.95  # Of the covariance's least eigenvalue. The effects need what remains.
 
 
+def are_occasions(clusters: Indices, codes: Indices) -> bool:
+    """Whether the clusters share most of these values, as visits, and none has one twice.
+
+    >>> are_occasions(np.array([0, 0, 1, 1]), np.array([0, 1, 1, 0]))
+    True
+    """
+    is_full = 2 * len(codes) > len(np.unique(clusters)) * len(np.unique(codes))
+    return is_full and len(np.unique(np.column_stack([clusters, codes]), axis=0)) == len(codes)
+
+
 @dataclass(frozen=True, eq=False)
 class Clusters:
     """Each row's cluster, numbered from 0, and its `occasions` if it is a repeated measure."""
