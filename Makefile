@@ -17,6 +17,7 @@ demo: $(VENV)/installed
 	$(BIN)/python examples/simulate_plant.py $(DEMO)
 	$(BIN)/gapfit pca $(DEMO)/normal.csv -o $(DEMO)/plant.gapfit --report $(DEMO)/plant.html
 	$(BIN)/gapfit monitor $(DEMO)/plant.gapfit $(DEMO)/later.csv --repair -o $(DEMO)/verdicts.csv --events $(DEMO)/events.csv --report $(DEMO)/verdicts.html
+	$(BIN)/gapfit monitor $(DEMO)/plant.gapfit $(DEMO)/fouling.csv -o $(DEMO)/week.csv --report $(DEMO)/week.html
 	$(BIN)/python examples/simulate_batches.py $(DEMO)
 	$(BIN)/gapfit pca $(DEMO)/batches.csv --batch batch -o $(DEMO)/fermenter.gapfit
 	$(BIN)/gapfit monitor $(DEMO)/fermenter.gapfit $(DEMO)/running.csv -o $(DEMO)/run.csv --report $(DEMO)/run.html

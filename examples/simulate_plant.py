@@ -1,7 +1,9 @@
-"""Write two simulated logs of a reactor: normal operation, and a later day with faults.
+"""Write simulated logs of a reactor: normal operation, a day with faults, and a week of drift.
 
-On the later day, counting rows from 0, flow_in is lost from row 40, coolant is frozen in rows 60
+On the day of faults, counting rows from 0, flow_in is lost from row 40, coolant is frozen in rows 60
 to 99, and temp_mid reads 3 too high from row 120.
+
+In that week coolant creeps up by 8, and pressure reads 1 too high in rows 1,600 to 1,699.
 
 Usage: python simulate_plant.py FOLDER
 """
@@ -48,6 +50,12 @@ if __name__ == "__main__":
         coolant=pl.when(~row.is_between(60, 99)).then("coolant").forward_fill(),
         temp_mid=(pl.col("temp_mid") + 3 * (row >= 120)).round(2),
     )
-    for name, table in (("normal", log.head(1000)), ("later", later)):
+    week = simulate(7 * 288, np.random.default_rng(1))
+    fouling = week.with_columns(
+        time=pl.col("time") + timedelta(days=5),
+        coolant=(pl.col("coolant") + 8 * row / len(week)).round(2),
+        pressure=(pl.col("pressure") + row.is_between(1600, 1699).cast(pl.Float64)).round(2),
+    )
+    for name, table in (("normal", log.head(1000)), ("later", later), ("fouling", fouling)):
         table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%d %H:%M:%S")
-    print(f"Wrote simulated normal.csv and later.csv to {folder}.")
+    print(f"Wrote simulated normal.csv, later.csv and fouling.csv to {folder}.")
