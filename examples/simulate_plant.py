@@ -1,6 +1,6 @@
 """Write simulated logs of a reactor: normal operation, a day with faults, and a week of drift.
 
-On the day of faults, counting rows from 0, flow_in is lost from row 40, coolant is frozen in rows 60
+On that day, counting rows from 0, flow_in is lost from row 40, coolant is frozen in rows 60
 to 99, and temp_mid reads 3 too high from row 120.
 
 In that week coolant creeps up by 8, and pressure reads 1 too high in rows 1,600 to 1,699.

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from hourly import changed, hourly
 from polars.testing import assert_frame_equal
+from scipy.signal import lfilter
 from simulated import plant, rmse, with_gaps
 
 from gapfit import PCA, GapfitError, GapfitWarning, read_table
@@ -371,11 +372,13 @@ def test_a_real_log_drifts_and_seldom_alarms(real):
     assert share(status, "alarm") < 0.05 < share(status, "drift")
 
 
-@pytest.mark.parametrize("drifting", [["s3"], ["s1", "s5"]])
-def test_drift_does_not_name_the_sensors_whose_estimates_it_spoils(drifting):
-    few = ["time", "s1", "s2", "s3", "s4", "s5"]
-    creep = dict.fromkeys(drifting, lambda x: x + np.linspace(0, 4, len(x)))
-    found = PCA().fit(NORMAL[few]).monitor(changed(LATER, slice(None), **creep)[few])
-    named = found["drifted_sensors"][300:].fill_null("")
-    for sensor in few[1:]:
+@pytest.mark.parametrize("drifting", [["a"], ["a", "e"]])
+def test_drift_does_not_name_the_sensors_whose_estimates_it_spoils(rng, drifting):
+    """Two sets of four, in each of which the first two lean mostly on each other."""
+    slow = lfilter([0.6], [1, -0.8], rng.normal(size=(1300, 2)), axis=0)
+    x = np.repeat(slow, 4, axis=1) + rng.normal(size=(1300, 8)) * np.tile([0.1, 0.1, 0.2, 0.2], 2)
+    log = pl.DataFrame(x, list("abcdefgh"))
+    later = log[700:].with_columns(pl.col(drifting) + np.linspace(0, 1.5, 600))
+    named = PCA().fit(log[:700]).monitor(later)["drifted_sensors"][400:].fill_null("")
+    for sensor in log.columns:
         assert abs(named.str.contains(sensor).mean() - (sensor in drifting)) < 0.2

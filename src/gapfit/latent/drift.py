@@ -28,6 +28,8 @@ _CAP = 30.0  # On a test, so that one wild row is soon forgotten.
 _GROSS = 100.0  # Ten deviations. Such a test needs no smoothing.
 _MOST_LIMIT = 0.8 * _CAP  # Otherwise a sensor could never drift.
 _NAMED_SHARE = 0.5  # Of the row's largest test. A smaller one may be that sensor's smear.
+_TIED_SHARE = 0.9  # So near, as between twins, either sensor may be the one that drifted.
+_MOST_TURNS = 3  # Each tests the rows again. Past that, the plant has moved as a whole.
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,25 +87,26 @@ class DriftLimits:
         is_over = (smoothed > test_limits) | (tests > _GROSS)
         rows = np.flatnonzero(is_over.any(axis=1))
         sizes = sizes[rows] * is_over[rows]
-        named = sizes >= _NAMED_SHARE * sizes.max(axis=1, keepdims=True)
+        drifted[rows] |= _to_name(model, x[rows], sizes, smoothed[rows] * ratio)
         worst[rows] = sizes.argmax(axis=1)
-        drifted[rows] |= _without_smear(model, x[rows], named, worst[rows], smoothed[rows] * ratio)
         return Drift(drifted, worst, np.maximum(smoothed.mean(axis=1), 1)), charts
 
 
-def _without_smear(
-    model: LatentModel, x: Floats, named: Mask, worst: Indices, tests: Floats
-) -> Mask:
-    """Of the `named` sensors, the worst, and those that keep much of their `tests` without it.
+def _to_name(model: LatentModel, x: Floats, sizes: Floats, tests: Floats) -> Mask:
+    """The worst sensors in turn, as long as they keep much of their `tests` without those before.
 
     A sensor that has drifted spoils the estimates of the others, which then look wrong too.
     """
-    rows = np.flatnonzero(named.sum(axis=1) > 1)
-    is_worst = np.arange(x.shape[1]) == worst[rows, None]
-    if len(rows):
-        again = model.sensor_tests(np.where(is_worst, np.nan, x[rows]))[0]
-        named[rows] &= is_worst | (again >= _NAMED_SHARE**2 * tests[rows])
-    return named
+    named = np.zeros(x.shape, bool)
+    doubtful = sizes >= _NAMED_SHARE * sizes.max(axis=1, keepdims=True)
+    for _ in range(_MOST_TURNS):
+        named |= doubtful & (sizes >= _TIED_SHARE * (sizes * doubtful).max(axis=1, keepdims=True))
+        doubtful &= ~named
+        if not len(rows := np.flatnonzero(doubtful.any(axis=1))):
+            break
+        again = model.sensor_tests(np.where(named[rows], np.nan, x[rows]))[0]
+        doubtful[rows] &= again >= _NAMED_SHARE**2 * tests[rows]
+    return named | doubtful
 
 
 def _statistics(model: LatentModel, x: Floats, ratio: Floats) -> tuple[Floats, Floats, Floats]:
