@@ -32,6 +32,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
+	$(BIN)/python -m pip install --quiet clevercsv charset-normalizer
 	$(BIN)/python benchmarks/two_features.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/accuracy.py --others
@@ -59,7 +60,6 @@ benchmarks: $(VENV)/installed-dev $(VENV)-peers/installed
 	$(BIN)/python benchmarks/latent_agreement.py
 	$(BIN)/python benchmarks/monitoring.py
 	$(BIN)/python benchmarks/drifting_plants.py
-	$(BIN)/python -m pip install --quiet clevercsv charset-normalizer
 	$(BIN)/python benchmarks/monitor_speed.py
 	$(BIN)/python benchmarks/batches.py
 	$(BIN)/python benchmarks/three_way.py

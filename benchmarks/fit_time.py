@@ -9,9 +9,7 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 import warnings
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
@@ -19,14 +17,13 @@ from time import process_time
 import numpy as np
 import pandas as pd
 from accuracy import default, tables_with_gaps
-from harness import print_table
+from harness import print_table, released_source
 from outages import lightgbm, row_losses, splits
 from scipy.stats import gmean
 from sklearn.datasets import make_regression
 
 import gapfit
 
-RELEASE = "3f677b1"
 WIDE = "simulated, 500×100"
 
 
@@ -63,11 +60,8 @@ def measure_all(**options):
 
 
 def released():
-    root = Path(__file__).parents[1]
-    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=root)
-    with TemporaryDirectory() as folder, tarfile.open(fileobj=BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-        variables = os.environ | {"PYTHONPATH": f"{folder}/src"}
+    with TemporaryDirectory() as folder:
+        variables = os.environ | {"PYTHONPATH": str(released_source(Path(folder)))}
         return json.loads(subprocess.check_output([sys.executable, __file__, "-"], env=variables))
 
 

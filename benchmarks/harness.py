@@ -1,20 +1,33 @@
 """What the benchmarks have in common: the data, the clock and the printing."""
 
 import os
+import subprocess
 import sys
+import tarfile
 from collections.abc import Callable, Iterable, Sequence
+from io import BytesIO
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
-DATA = Path(os.environ.get("GAPFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("GAPFIT_DATA", ROOT.parent / "shared" / "data"))
+RELEASE = "3f677b1"  # 0.3.0, which also needs clevercsv and charset-normalizer.
 
 
 def data_file(name: str) -> Path:
     if not (DATA / name).exists():
         sys.exit(f"{DATA / name} is absent: set GAPFIT_DATA to the folder of real data.")
     return DATA / name
+
+
+def released_source(folder: Path) -> Path:
+    """The last release's `src`, taken from git and put in this folder."""
+    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+    with tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder / "src"
 
 
 def sensors(rows: int, rate: float = 0.1, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

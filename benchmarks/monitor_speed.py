@@ -1,28 +1,24 @@
 """The cost of following rows in time, on one thread, at 52 sensors with a tenth of the cells lost.
 
-The feed is timed beside release 0.3.0, which is taken from git. That release also needs clevercsv
-and charset-normalizer.
+The feed is timed beside release 0.3.0, which is taken from git.
 """
 
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import warnings
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import pandas as pd
-from harness import data_file, print_table, seconds
+from harness import ROOT, data_file, print_table, released_source, seconds
 from scipy.signal import lfilter
 
 import gapfit
 
-RELEASE = "3f677b1"
 rng = np.random.default_rng(0)
 
 
@@ -72,12 +68,9 @@ def environment(source):
 
 
 def feeds(folder):
-    root = Path(__file__).parents[1]
-    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=root, capture_output=True)
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
+    released = released_source(folder)
     simulated(2000).to_csv(folder / "normal.csv", index=False)
-    versions = {"0.3.0": (folder / "src", 2000, 8000), "now": (root / "src", 50_000, 200_000)}
+    versions = {"0.3.0": (released, 2000, 8000), "now": (ROOT / "src", 50_000, 200_000)}
     for name, (source, few, many) in versions.items():
         fit = [sys.executable, "-m", "gapfit", "pca", "normal.csv", "-o", "plant.gapfit"]
         subprocess.run(fit, cwd=folder, env=environment(source), capture_output=True, check=True)

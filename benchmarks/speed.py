@@ -4,8 +4,7 @@ The data are 52 simulated columns. Everything gets one thread, and is timed by t
 unless a row says otherwise. Name parts to run only those: copies, others, first-runs, growth. A
 part of a row's name after `copies=`, such as `copies=monitor`, picks those rows.
 
-First runs are timed beside release 0.3.0, which is taken from git. That release also needs
-clevercsv and charset-normalizer.
+First runs are timed beside release 0.3.0, which is taken from git.
 """
 
 import os
@@ -17,23 +16,20 @@ import resource
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import warnings
 from functools import cache, partial
-from io import BytesIO
 from pathlib import Path
 from time import process_time
 
 import numpy as np
 import polars as pl
-from harness import print_table, seconds, sensors
+from harness import ROOT, print_table, released_source, seconds, sensors
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 import gapfit
 
-RELEASE = "3f677b1"
 ROWS = 500_000
 truth, X = sensors(ROWS)
 y = (truth - 100) @ np.linspace(-1, 1, 52)
@@ -135,13 +131,10 @@ def other_ratios():
 
 def installed_copies(folder):
     """The sources of 0.3.0 and of today, with their bytecode, as pip leaves them."""
-    root = Path(__file__).parents[1]
-    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=root, capture_output=True)
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    shutil.copytree(root / "src", folder / "now", ignore=shutil.ignore_patterns("__pycache__"))
+    released = released_source(folder)
+    shutil.copytree(ROOT / "src", folder / "now", ignore=shutil.ignore_patterns("__pycache__"))
     compileall.compile_dir(folder, quiet=1)
-    return {"0.3.0": folder / "src", "now": folder / "now"}
+    return {"0.3.0": released, "now": folder / "now"}
 
 
 def first_runs():
