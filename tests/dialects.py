@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from gapfit.io.nulls import nulled
+from gapfit.tables.nulls import nulled
 
 WORDS = ["plain", "a, b", 'say "hi"', "two\nlines", "Zürich", "None", "=1+1", "x;y", "it's"]
 

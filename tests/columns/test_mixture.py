@@ -106,7 +106,7 @@ def test_a_level_sets_a_slope_and_is_told_from_it(rng):
     X = pl.DataFrame({"a": a, "b": b, "kind": kind})
     imputer, later = GapImputer("mixture").fit(X[:600]), X[600:]
     assert rmse(imputer.fill(later.with_columns(b=None))["b"], b[600:]) < 0.25
-    assert (imputer.fill(later.with_columns(kind=None))["kind"] == kind[600:]).mean() > 0.88
+    assert (imputer.fill(later.with_columns(kind=None))["kind"] == later["kind"]).mean() > 0.88
 
 
 def test_a_table_longer_than_the_budget_is_sampled(rng, budget):

@@ -95,7 +95,7 @@ def test_a_category_that_hangs_on_an_interaction_is_found(rng):
     kind = np.where(a * b > 0, "same", np.where(a > 0, "up", "down"))
     X = pl.DataFrame({"a": a, "b": b, "kind": kind})
     imputer = GapImputer().fit(X[:900])
-    assert (imputer.fill(X[900:].with_columns(kind=None))["kind"] == kind[900:]).mean() > 0.9
+    assert (imputer.fill(X[900:].with_columns(kind=None))["kind"] == X["kind"][900:]).mean() > 0.9
     assert imputer.quality_.row(2)[1:] == ("mixture + trees", pytest.approx(0, abs=0.2))
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from gapfit.io.block import Block
-from gapfit.io.nulls import nulled
 from gapfit.io.plan import ColumnPlan, ParsedColumn, Plan
 from gapfit.io.precision import Allowed, Precision
 from gapfit.io.spellings import Spellings
 from gapfit.numerics.threads import in_threads
 from gapfit.tables.cells import gaps_in
+from gapfit.tables.nulls import nulled
 
 _ROWS_WORTH_THREADS = 10_000  # On fewer, starting threads costs more than it saves.
 

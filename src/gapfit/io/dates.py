@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from gapfit.io.nulls import nulled
 from gapfit.tables.conventions import Order
+from gapfit.tables.nulls import nulled
 from gapfit.tables.text_patterns import DATE_LIKE, ELAPSED, MONTH
 
 DateForm: TypeAlias = Order | Literal["time", "duration"]

@@ -15,10 +15,10 @@ import polars as pl
 
 from gapfit.io import dates
 from gapfit.io.block import RawColumn
-from gapfit.io.nulls import nulled
 from gapfit.io.options import ReadOptions
 from gapfit.io.plan import Kind
 from gapfit.notices import Code, warn
+from gapfit.tables.nulls import nulled
 from gapfit.tables.times import TimeFormat
 
 _KINDS = {"dates": None, "month_name": Kind.TEXT}  # Every other form is a number.

@@ -6,10 +6,10 @@ import polars as pl
 from gapfit.io.block import Block, RawColumn
 from gapfit.io.chunk import Chunk
 from gapfit.io.evidence import Evidence
-from gapfit.io.nulls import nulled
 from gapfit.io.plan import Kind, Plan
 from gapfit.notices import Code, warn
 from gapfit.numerics.arrays import LARGEST
+from gapfit.tables.nulls import nulled
 
 _MOST_PARSED_TOGETHER = 200  # Lines. With more, a column at a time is as quick.
 _LARGEST_PLAIN = 2**53  # Beyond it, a float loses a whole number's last digits.

@@ -19,7 +19,6 @@ from gapfit.io.formats import TableFile
 from gapfit.io.inference import infer_plan
 from gapfit.io.long_columns import FILLED, LongColumns, as_it_stands, as_text, is_time_name
 from gapfit.io.long_times import MICROSECONDS, as_numbers, as_times, time_cells, time_name, times_of
-from gapfit.io.nulls import nulled
 from gapfit.io.options import Declared, ReadOptions
 from gapfit.io.plan import Kind, Plan, untyped_columns
 from gapfit.io.quality import are_good
@@ -29,6 +28,7 @@ from gapfit.io.text import TextFile
 from gapfit.notices import Code, collected_notices, issue, warn
 from gapfit.numerics.threads import in_threads
 from gapfit.tables.conventions import Conventions, Declaration
+from gapfit.tables.nulls import nulled
 
 # A wide table may have so many cells, or else so many for each sample, so that its memory stays
 # within a few times the export's own.

@@ -11,12 +11,12 @@ from gapfit.io import numbers
 from gapfit.io.chunk import Chunk
 from gapfit.io.dates import elapsed_text
 from gapfit.io.evidence import PADDED
-from gapfit.io.nulls import nulled
 from gapfit.io.plan import ColumnPlan, Kind
 from gapfit.io.precision import Precision
 from gapfit.io.spellings import Spellings
 from gapfit.numerics.arrays import Mask
 from gapfit.tables.cells import gaps_in
+from gapfit.tables.nulls import nulled
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ import polars as pl
 from gapfit.io import numbers
 from gapfit.io.block import RawColumn
 from gapfit.io.censored import Censored
-from gapfit.io.nulls import nulled
 from gapfit.io.options import Declared, ReadOptions
 from gapfit.numerics.arrays import Mask
 from gapfit.tables.conventions import Mark, Order
 from gapfit.tables.names import respelt
+from gapfit.tables.nulls import nulled
 
 _LARGEST_EXACT = 2**53  # Beyond it, a float loses a whole number's last digits.
 _MOST_COUNTED = 20  # Distinct unread words that are worth naming, in one chunk of one column.

@@ -143,7 +143,8 @@ class Dialect:
             return None
         if b"\r" in content and content.count(b"\r") != content.count(b"\r\n"):
             return None
-        if content.startswith((b"x^", b"\xef\xbb\xbf")):  # To polars, zlib and a byte-order mark.
+        # To polars these are zlib, a byte-order mark and, in its first version, nothing.
+        if content.startswith((b"x^", b"\xef\xbb\xbf", b"\n", b"\r")):
             return None
         try:
             schema = dict.fromkeys(map(str, range(width)), pl.String)

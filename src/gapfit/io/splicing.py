@@ -115,9 +115,9 @@ def _spliced(
         if old is None:
             return gap + cell
         # It ends where the old one did, if there is room, so that aligned columns stay so.
-        return (old.str.extract(r"^([ \t]?)") + cell).str.pad_start(
-            old.str.len_chars() * old.str.contains(r"^[ \t]{2}")
-        )
+        cell = old.str.extract(r"^([ \t]?)") + cell
+        spare = old.str.replace_all("(?s).", " ").str.slice(cell.str.len_chars())
+        return pl.when(old.str.contains(r"^[ \t]{2}")).then(spare + cell).otherwise(cell)
 
     parts = []
     for j in range(rewritten):

@@ -146,7 +146,7 @@ class FrameTable:
     def with_numbers(self, position: int, values: Floats) -> "FrameTable":
         """With these in place of a column, whatever its type."""
         series = nw.new_series(self._labels[position], values, backend=self.frame.implementation)
-        return FrameTable(self._with([series.fill_nan(None)]))
+        return FrameTable(self._with([blanked_series(series, np.isnan(values))]))
 
     def with_series(self, columns: Iterable[pl.Series]) -> "FrameTable":
         """A polars frame with these in place of their namesakes."""

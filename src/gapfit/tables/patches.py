@@ -1,6 +1,6 @@
 """Put values into a series' gaps, and keep its type wherever that can hold them."""
 
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -14,6 +14,7 @@ from gapfit.tables.cells import (
     pandas_categorical,
     spelling,
 )
+from gapfit.tables.nulls import nulled
 
 
 def patched_series(
@@ -51,6 +52,8 @@ def blanked_series(series: nw.Series[Any], rows: Mask) -> nw.Series[Any]:
         if series.dtype.is_integer() and (native.abs() > 2**53).any():
             native = native.convert_dtypes()  # As floats, they would lose digits.
         return _like(series, native.mask(rows).array)
+    if series.implementation.is_polars():
+        return nw.from_native(nulled(series.to_native(), rows), series_only=True)
     return series.scatter(np.flatnonzero(rows).tolist(), None)
 
 
@@ -76,13 +79,14 @@ def _patched_numbers(
         return series.scatter(rows.tolist(), whole)
     if series.dtype.is_integer():
         series = series.cast(nw.Float64)
-    backend = series.implementation
-    fills = nw.new_series(series.name, numbers, backend=backend)
-    if backend.is_polars():  # Older narwhals cannot cast to a decimal.
-        fills = nw.from_native(fills.to_native().cast(series.to_native().dtype), series_only=True)
-    else:
-        fills = fills.cast(series.dtype)
-    return series.scatter(nw.new_series("", rows, backend=backend), fills)
+    fills = nw.new_series(series.name, numbers, backend=series.implementation)
+    if series.implementation.is_polars() and series.dtype == nw.Decimal:
+        # Polars 1 cannot scatter decimals. Text keeps all their digits.
+        column = series.to_native()
+        spelt = fills.to_native().cast(column.dtype).cast(str)
+        patched = column.cast(str).scatter(rows, spelt).cast(column.dtype)
+        return nw.from_native(patched, series_only=True)
+    return series.scatter(cast("list[int]", rows), fills.cast(series.dtype))
 
 
 def _patched_categorical(categorical: Any, rows: Indices, values: list[Any]) -> Any:
