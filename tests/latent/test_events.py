@@ -107,7 +107,7 @@ def test_verdicts_without_an_episode_give_an_empty_table(library):
 @pytest.mark.parametrize("has_times", [False, True])
 def test_chunks_give_the_episodes_of_the_whole(rng, size, has_times):
     verdicts, times = quiet(1500), clock(1500)
-    times[rng.random(1500) < 0.2] = np.datetime64("NaT")
+    times[rng.random(1500) < 0.2] = np.datetime64("NaT", "us")
     mark(verdicts, np.r_[0:200, 900:1100], "drift", drifted_sensors="oil")
     freeze(blame(verdicts, np.s_[300:500], "flow"), np.s_[600:800], "a, b")
     mark(blame(verdicts, rng.random(1500) < 0.05, "level"), np.s_[1200:1210], "unknown")

@@ -27,6 +27,7 @@ def test_ridge_and_its_leave_one_out_error_equal_refitting_with_scikit_learn(rng
 
 
 @shapes
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @pytest.mark.parametrize("classes", [2, 4])
 def test_logistic_equals_scikit_learn_from_a_cold_or_a_warm_start(rng, shape, classes):
     x, weight = correlated(rng, *shape), rng.uniform(0.5, 2, shape[0])

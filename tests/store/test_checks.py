@@ -13,7 +13,7 @@ from gapfit import GapfitError, load
 from gapfit.learners.booster import Booster
 from gapfit.numerics.shapes import Shape
 from gapfit.store.archive import FORMAT_VERSION
-from gapfit.store.declarations import stored_hints
+from gapfit.store.declarations import stored_hints, unaliased
 from gapfit.store.registry import ESTIMATORS, PARTS
 
 NEWEST = FIXTURES / f"format-{FORMAT_VERSION}"
@@ -162,7 +162,8 @@ def test_every_stored_array_declares_its_shape():
         if get_origin(hint) is Annotated:
             has_shape = any(isinstance(mark, Shape) for mark in hint.__metadata__)
             return not has_shape and is_bare_array(hint.__origin__)
-        return get_origin(hint) is np.ndarray or any(map(is_bare_array, get_args(hint)))
+        is_array = get_origin(unaliased(hint)) is np.ndarray
+        return is_array or any(map(is_bare_array, get_args(hint)))
 
     hints = {
         f"{name}.{field}": hint

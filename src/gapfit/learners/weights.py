@@ -4,7 +4,7 @@ from inspect import signature
 from typing import Any
 
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object
 
 from gapfit.errors import GapfitError
 
@@ -45,6 +45,8 @@ def _settle_requests(step: Any, last: Any) -> None:
 
 
 def _requests(step: Any) -> dict[str, Any]:
-    """What a consumer's `fit` asks for. A router, such as a search, asks for nothing itself."""
+    """What a step's `fit` asks for itself. A router may ask too, though a search does not."""
     routing = get_routing_for_object(step)
+    if isinstance(routing, MetadataRouter) and (own := dict(routing).get("$self_request")):
+        routing = own.router
     return dict(routing.fit.requests) if isinstance(routing, MetadataRequest) else {}

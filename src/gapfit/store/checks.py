@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from gapfit.learners.base import Model
 from gapfit.learners.booster import Booster
 from gapfit.numerics.shapes import OneOf, Range, Shape, Size, Sizes, Sorted
-from gapfit.store.declarations import stored_hints
+from gapfit.store.declarations import stored_hints, unaliased
 from gapfit.store.dimensions import Dimensions
 from gapfit.store.invariants import INVARIANTS, InvariantError
 from gapfit.store.registry import NAMES
@@ -60,6 +60,7 @@ def _checked(value: Any, hint: Any, marks: Sequence[Any], dimensions: Dimensions
     if get_origin(hint) is Annotated:
         return _checked(value, hint.__origin__, (*marks, *hint.__metadata__), dimensions, path)
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    options = tuple(map(unaliased, options))
     hint = next((option for option in options if _is_of_type(value, option)), None)
     if hint is None:
         wanted = " or ".join(map(_described, options))

@@ -3,7 +3,7 @@
 from dataclasses import fields, is_dataclass
 from functools import cache
 from inspect import signature
-from typing import Any, ClassVar, get_origin, get_type_hints
+from typing import Any, ClassVar, get_args, get_origin, get_type_hints
 
 from gapfit.numerics.shapes import MayBeAbsent
 
@@ -46,3 +46,9 @@ def optional_names(kind: type) -> frozenset[str]:
 @cache
 def parameter_names(kind: type) -> tuple[str, ...]:
     return tuple(signature(kind).parameters)
+
+
+def unaliased(hint: Any) -> Any:
+    """What a generic `type` alias stands for. From NumPy 2.5 on, `NDArray` is one."""
+    meaning = getattr(get_origin(hint), "__value__", None)
+    return hint if meaning is None else meaning[get_args(hint)]
