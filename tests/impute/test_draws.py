@@ -205,6 +205,14 @@ def test_what_cannot_be_drawn_is_explained(rng, options, message):
         draws(people(rng, 60)[0], **options)
 
 
+@pytest.mark.filterwarnings("ignore::gapfit.GapfitWarning")
+@pytest.mark.parametrize("formula", ["empty ~ a + b", "a ~ b + empty"])
+def test_a_formula_names_its_column_that_has_no_values(rng, formula):
+    table = pd.DataFrame(hide(rng, correlated(rng, 200, 2), 0.1), columns=["a", "b"])
+    with pytest.raises(GapfitError, match="no value in 'empty'"):
+        draws(table.assign(empty=np.nan), formula=formula)
+
+
 def test_a_formula_without_its_library_names_the_extra(rng, monkeypatch):
     monkeypatch.setitem(sys.modules, "formulaic", None)
     with pytest.raises(GapfitError, match=r"gapfit\[stats\]"):

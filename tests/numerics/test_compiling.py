@@ -55,7 +55,8 @@ def test_a_run_loads_only_what_it_needs_and_precompile_loads_the_rest(rng, tmp_p
     assert done.stderr.count("is compiling") == 1
     said = {words[0]: set(words) for words in map(str.split, done.stdout.splitlines()) if words}
     assert "fill_rows" in said["FIRST"]
-    assert not said["FIRST"] & {"fill_sparse_rows", "mixture_rows", "trace_rows", "read_rows"}
+    unneeded = {"fill_sparse_rows", "mixture_rows", "leave_one_out_rows", "read_rows"}
+    assert not said["FIRST"] & unneeded
     unused = {"chardet", "matplotlib", "gapfit.store", "gapfit.predict", "gapfit.latent"}
     assert not said["IMPORTED"] & unused
 

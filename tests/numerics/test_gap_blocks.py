@@ -25,12 +25,18 @@ def case(request, rng):
     return np.where(gaps, np.nan, rng.normal(size=gaps.shape)), gaps, sigma
 
 
+@pytest.fixture(params=["compiled", "swept"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr("gapfit.numerics.sweep.suits", lambda _: request.param == "swept")
+
+
 def fill_map(r, lost):
     fill = np.diag(1.0 * ~lost)
     fill[np.ix_(lost, ~lost)] = -np.linalg.solve(r[np.ix_(lost, lost)], r[np.ix_(lost, ~lost)])
     return fill
 
 
+@pytest.mark.usefixtures("either_way")
 def test_variances_and_the_e_step_come_from_the_inverse_block(case):
     (x, gaps, sigma), p = case, case[0].shape[1]
     r, expected = np.linalg.inv(sigma), np.zeros((len(x), p, p))
@@ -44,6 +50,7 @@ def test_variances_and_the_e_step_come_from_the_inverse_block(case):
     assert_allclose(model.expected_moments(x)[1], filled.T @ filled + expected.sum(axis=0))
 
 
+@pytest.mark.usefixtures("either_way")
 def test_each_cell_is_estimated_from_the_rest_whatever_rows_come_with_it(case):
     (x, gaps, sigma), p = case, case[0].shape[1]
     model = DenseGaussian(Scaling.centring(np.zeros(p)), sigma)

@@ -121,6 +121,11 @@ class Formula:
     def columns(self) -> list[str]:
         return [*dict.fromkeys(self.outcome_columns + self.covariates)]
 
+    def check_observed(self, table: Table) -> None:
+        data = columns_of(table, self.columns)
+        if empty := [name for name, values in data.items() if values.isna().all()]:
+            raise GapfitError(f"There is no value in {listed(empty)}: leave it out of the formula.")
+
     def response(self, table: Table) -> tuple[Floats, Floats | None]:
         """Each row's outcome and, for a Cox model, its event as 0 or 1. A gap gives NaN."""
         data = columns_of(table, self.outcome_columns)

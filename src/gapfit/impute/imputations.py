@@ -84,6 +84,8 @@ class Imputations:
         if not len(columns):
             draws = _held(((table.x.copy(), {}) for _ in count()), hold, seed)
             return cls({}, None, _Source(table, fitted, draws, seed), unshifted)
+        if formula is not None:
+            formula.check_observed(table.enforcement.encoded.table)
         with one_blas_thread:
             sampler = Sampler.of(table, fitted.model, formula, hold, seed)
         source = _Source(table, fitted, _held(sampler.draws(), hold, seed), seed)

@@ -166,9 +166,8 @@ def parse_formula(text: str, table: Table, family: str | None) -> Formula:
     """Its terms are tried on the table before anything is drawn. R's idioms get their remedy."""
     try:
         formula = Formula.of(text, table, family)
+        formula.check_observed(table)
         data = columns_of(table, formula.columns)
-        if empty := [name for name, values in data.items() if values.isna().all()]:
-            raise GapfitError(f"There is no value in {listed(empty)}: leave it out of the formula.")
         for factor in (factor for term in formula.terms for factor in term):
             if factor.text in data:
                 _check_levels(factor.text, data[factor.text])

@@ -106,7 +106,7 @@ def _to_name(model: LatentModel, x: Floats, sizes: Floats, tests: Floats) -> Mas
             break
         again = model.sensor_tests(np.where(named[rows], np.nan, x[rows]))[0]
         doubtful[rows] &= again >= _NAMED_SHARE**2 * tests[rows]
-    return named | doubtful
+    return np.asarray(named | doubtful)
 
 
 def _statistics(model: LatentModel, x: Floats, ratio: Floats) -> tuple[Floats, Floats, Floats]:

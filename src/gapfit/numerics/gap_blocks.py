@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from gapfit.numerics import sweep
 from gapfit.numerics.arrays import Floats, Indices, Mask
 from gapfit.numerics.compiling import compiled, inlined
 from gapfit.numerics.kernels import Places, operand
@@ -42,6 +43,8 @@ _Z, _PULL, _VARIANCE, _W = 0, 1, 2, 3  # The rows of leave-one-out's `vectors`. 
 
 def variances(gaps: Mask, r: Floats) -> Floats:
     """The diagonal of R_bb⁻¹ in each row's gaps, and zero elsewhere."""
+    if sweep.suits(gaps):
+        return np.diagonal(sweep.inverse_blocks(gaps, r), axis1=1, axis2=2).copy()
     out, p = np.zeros(gaps.shape), gaps.shape[1]
     _in_batches(variance_rows, gaps, lambda k: (2, k, k), [operand(r, p, p)], out)
     return out
@@ -49,6 +52,8 @@ def variances(gaps: Mask, r: Floats) -> Floats:
 
 def covariances(gaps: Mask, r: Floats, columns: Indices) -> Floats:
     """Each row's R_bb⁻¹ among these columns, and zero where they are observed."""
+    if sweep.suits(gaps):
+        return sweep.inverse_blocks(gaps, r)[:, columns[:, None], columns]
     n, p = gaps.shape
     places = np.full(p, -1, np.intp)
     places[columns] = np.arange(len(columns))
@@ -63,9 +68,11 @@ def leave_one_out(x: Floats, scaling: Scaling, r: Floats) -> tuple[Floats, Float
     An observed cell's variance is 1 / (R_jj − R_jb R_bb⁻¹ R_bj), and its residual is that times
     (Rx)_j, with x the filled row. A gap has no residual.
     """
+    if sweep.suits(gaps := np.isnan(x)):
+        return sweep.leave_one_out(scaling.standardise(x), r)
     p, outputs = x.shape[1], (np.empty(x.shape), np.empty(x.shape))
     shared = [operand(np.array([scaling.mean, scaling.per_scale]), p), operand(r, p, p)]
-    _in_batches(leave_one_out_rows, np.isnan(x), lambda k: (3, _W + k, p), shared, *outputs, x=x)
+    _in_batches(leave_one_out_rows, gaps, lambda k: (3, _W + k, p), shared, *outputs, x=x)
     return outputs
 
 

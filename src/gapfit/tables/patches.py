@@ -1,6 +1,6 @@
 """Put values into a series' gaps, and keep its type wherever that can hold them."""
 
-from typing import Any, cast
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -53,7 +53,7 @@ def blanked_series(series: nw.Series[Any], rows: Mask) -> nw.Series[Any]:
             native = native.convert_dtypes()  # As floats, they would lose digits.
         return _like(series, native.mask(rows).array)
     if series.implementation.is_polars():
-        return nw.from_native(nulled(series.to_native(), rows), series_only=True)
+        return _wrapped(nulled(series.to_native(), rows))
     return series.scatter(np.flatnonzero(rows).tolist(), None)
 
 
@@ -85,8 +85,14 @@ def _patched_numbers(
         column = series.to_native()
         spelt = fills.to_native().cast(column.dtype).cast(str)
         patched = column.cast(str).scatter(rows, spelt).cast(column.dtype)
-        return nw.from_native(patched, series_only=True)
-    return series.scatter(cast("list[int]", rows), fills.cast(series.dtype))
+        return _wrapped(patched)
+    places: Any = rows  # Every backend takes an array, though the type hint is of a list.
+    return series.scatter(places, fills.cast(series.dtype))
+
+
+def _wrapped(column: Any) -> nw.Series[Any]:
+    series: nw.Series[Any] = nw.from_native(column, series_only=True)
+    return series
 
 
 def _patched_categorical(categorical: Any, rows: Indices, values: list[Any]) -> Any:
@@ -112,6 +118,4 @@ def _patched_text_categories(
 def _like(series: nw.Series[Any], values: Any, dtype: Any = None) -> nw.Series[Any]:
     """A pandas series with the name and index of this one."""
     native = series.to_native()
-    rebuilt = type(native)(values, index=native.index, name=native.name, dtype=dtype)
-    wrapped: nw.Series[Any] = nw.from_native(rebuilt, series_only=True)
-    return wrapped
+    return _wrapped(type(native)(values, index=native.index, name=native.name, dtype=dtype))
