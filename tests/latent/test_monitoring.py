@@ -126,3 +126,14 @@ def test_tennessee_eastman_stays_quiet_when_normal_and_sees_fault_4(real, rng):
     blind = pca.monitor(fault.with_columns(XMV_10=None))
     assert (blind["status"] == "alarm").mean() < 0.15
     assert set(blind["blind_spots"]) == {"XMV_10"}
+
+
+@pytest.mark.parametrize("method", ["conditional", "projection"])
+@pytest.mark.parametrize(("rows", "readings"), [([500], 0), (range(0, 900, 3), 0), (range(9), 1)])
+def test_empty_training_rows_leave_the_limits_as_they_were(rng, method, rows, readings):
+    x = correlated(rng, 900, 20)
+    blanked = x.copy()
+    blanked[list(rows), readings:] = np.nan
+    fits = (PCA(3, method=method, ordered=False).fit(table) for table in (blanked, x))
+    limits = [pca.monitor(x[:1])["t2_limit", "spe_limit", "sensor_test_limit"] for pca in fits]
+    assert_allclose(*limits, rtol=0.2)

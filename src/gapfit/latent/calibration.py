@@ -50,6 +50,9 @@ class Calibration:
     @classmethod
     def of(cls, folds: Sequence[tuple[LatentModel, Floats]]) -> "Calibration":
         """Measure pairs of a model and the rows that it was not fitted on."""
+        # A row with no readings would count as one that fits perfectly.
+        read = [(model, x[model.count_readings(x) > 0]) for model, x in folds]
+        folds = [(model, x) for model, x in read if len(x)] or folds
         held_out = np.concatenate([x for _, x in folds])
         residuals = np.concatenate([model.residuals_if_lost(x) for model, x in folds])
         rsd = rsd_of_residuals(residuals, Scaling.of(held_out).scale)
@@ -62,7 +65,9 @@ class Calibration:
         extreme = limits.quadratic_form_limit(traces, _OUTLIER_LEVEL) / traces[..., 0]
         ratios = np.minimum(ratios, np.maximum(extreme, np.quantile(ratios, 0.99, axis=0)))
         mean_ratio = np.maximum(ratios.mean(axis=0), 1e-6)
-        squares = (ratios - mean_ratio) ** 2 * traces[..., 0] ** 2 / (2 * traces[..., 1])
+        # Where a statistic has next to no variance, rounding could give it any degrees of freedom.
+        freedom = np.minimum(traces[..., 0] ** 2 / traces[..., 1], held_out.shape[1])
+        squares = (ratios - mean_ratio) ** 2 * freedom / 2
         variance_ratio = np.maximum(squares.mean(axis=0), 1e-12)
 
         tests = np.concatenate([model.sensor_tests(x)[0] for model, x in folds])
