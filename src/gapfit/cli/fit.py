@@ -18,7 +18,7 @@ from gapfit.cli.options import (
     as_input,
 )
 from gapfit.cli.printing import progress_bar, say, say_all, say_json, say_table
-from gapfit.errors import figure
+from gapfit.errors import counted, figure
 
 if TYPE_CHECKING:
     from gapfit.outages.calibration import OutageCalibration
@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 
 _WORST_SHOWN = 5  # Outages. The JSON has all.
 _STAGE_SHARES = {  # Of the time, roughly as on real tables.
-    "Tuning the learners": 8,
-    "Comparing strategies": 28,
+    "Tuning the learners": 4,
+    "Comparing strategies": 19,
     "Fitting the folds": 1,
-    "Preparing for outages": 38,
-    "Rehearsing outages": 18,
-    "Fitting the choice": 7,
+    "Preparing for outages": 44,
+    "Rehearsing outages": 24,
+    "Fitting the choice": 8,
 }
 
 
@@ -109,9 +109,8 @@ def fit(
 
 def _show(comparison: "Comparison") -> None:
     say()
-    say(
-        f"{comparison.metric.capitalize()} in {comparison.folds} folds of {comparison.rows:,} rows:"
-    )
+    folds = counted(comparison.folds, "fold")
+    say(f"{comparison.metric.capitalize()} in {folds} of {comparison.rows:,} rows:")
     say_table(
         ["strategy", "learner", "loss", "std error", "complete", "incomplete", "seconds", "tied"],
         (

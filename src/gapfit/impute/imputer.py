@@ -476,7 +476,7 @@ class GapImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  # typ
         """The filled array and, for rows in time or in groups, each cell's error scale."""
         x, scales = encoded.x, None
         if self.group_model_ is not None:
-            filled = encoded.filled_by(self._guarded_fill(rounded=False))
+            filled = np.ascontiguousarray(encoded.filled_by(self._guarded_fill(rounded=False)))
             given = self._in_groups(encoded)
             sums = self._overlap or self.group_model_.sums(*given)
             scales = self.group_model_.improve(*given, sums, filled) * self._row_error_scales(x)

@@ -195,6 +195,18 @@ def _list_gaps(gaps: Mask, rows: Places, places: Places) -> None:
             k += np.uint64(gaps[row, j])
 
 
+@inlined()
+def _is_repeat(places: Places, sizes: Indices, batch: int) -> bool:
+    """Whether the last batch had the same gaps. Their copy is kept in the second half."""
+    k, half = sizes[batch], len(places) // 2 + 1
+    is_same = batch > 0 and sizes[batch - 1] == k
+    for a in range(k):
+        for lane in range(LANES):
+            is_same &= places[half + a, lane] == places[a, lane]
+            places[half + a, lane] = places[a, lane]
+    return is_same
+
+
 @inlined("contract")
 def _invert_block(r: Floats, places: Places, k: int, factor: Matrix, inverse: Matrix) -> None:
     """Write R_bb's Cholesky factor L, and R_bb⁻¹."""
@@ -211,7 +223,8 @@ def variance_rows(
 ) -> None:
     for batch in range(len(sizes)):
         _list_gaps(gaps, rows[batch], places)
-        _invert_block(r, places, sizes[batch], room[0], room[1])
+        if not _is_repeat(places, sizes, batch):
+            _invert_block(r, places, sizes[batch], room[0], room[1])
         for a in range(sizes[batch]):
             scatter(out, rows[batch], places[a], load(room[1], a, a))
 
@@ -230,7 +243,8 @@ def covariance_rows(
     """Column j goes to targets[j], or nowhere if that is −1."""
     for batch in range(len(sizes)):
         _list_gaps(gaps, rows[batch], places)
-        _invert_block(r, places, sizes[batch], room[0], room[1])
+        if not _is_repeat(places, sizes, batch):
+            _invert_block(r, places, sizes[batch], room[0], room[1])
         for lane in range(rows.shape[1]):
             for a in range(sizes[batch]):
                 first = targets[places[a, lane]]
@@ -238,18 +252,6 @@ def covariance_rows(
                     second = targets[places[b, lane]]
                     if second >= 0:
                         out[rows[batch, lane], first, second] = room[1, a, b, lane]
-
-
-@inlined()
-def _is_repeat(places: Places, sizes: Indices, batch: int) -> bool:
-    """Whether the last batch had the same gaps. Their copy is kept in the second half."""
-    k, half = sizes[batch], len(places) // 2 + 1
-    is_same = batch > 0 and sizes[batch - 1] == k
-    for a in range(k):
-        for lane in range(LANES):
-            is_same &= places[half + a, lane] == places[a, lane]
-            places[half + a, lane] = places[a, lane]
-    return is_same
 
 
 @inlined("contract")
@@ -418,7 +420,8 @@ def sandwich_rows(
 ) -> None:
     for batch in range(len(sizes)):
         _list_gaps(gaps, rows[batch], places)
-        _sandwich(r, rsr, places, sizes[batch], room)
+        if not _is_repeat(places, sizes, batch):
+            _sandwich(r, rsr, places, sizes[batch], room)
         for lane in range(rows.shape[1]):
             for a in range(sizes[batch]):
                 variance, is_sound = max(room[0, a, a, lane], 0.0), room[1, a, a, lane] < _SINGULAR

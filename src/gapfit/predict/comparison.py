@@ -74,12 +74,14 @@ class Comparison:
         import polars as pl
 
         with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=120):
-            return f"{self.metric.capitalize()} over {self.folds} folds\n{self.table}"
+            return f"{self._caption}\n{self.table}"
+
+    @property
+    def _caption(self) -> str:
+        return f"{self.metric.capitalize()} over {counted(self.folds, 'fold')}"
 
     def _repr_html_(self) -> str:
-        return (
-            f"<p>{self.metric.capitalize()} over {self.folds} folds</p>{self.table._repr_html_()}"
-        )
+        return f"<p>{self._caption}</p>{self.table._repr_html_()}"
 
 
 def compare(
