@@ -455,3 +455,14 @@ def test_real_smokers_are_filled_and_others_are_not(real):
     table = read_table(real("studies/smoking.csv"))
     filled = fitted(table).fill(table.with_columns(table["amt_weekends"].scatter([1], None)))
     assert (filled["amt_weekends"].is_null() == (table["smoke"] == "No")).all()
+
+
+@pytest.mark.filterwarnings("ignore::gapfit.GapfitWarning")
+def test_the_bounds_of_a_cell_that_a_formula_fixes_hold_all_its_digits(rng):
+    parts = rng.normal(size=(400, 2))
+    truth = np.column_stack([parts, parts @ [np.pi / 7, np.e / 3]])
+    gaps = np.eye(6, 3, dtype=bool)[rng.integers(6, size=400)]
+    x = np.where(gaps, np.nan, truth)
+    lower, upper = GapImputer("gaussian").fit(x).interval(x)
+    assert ((lower <= truth) & (truth <= upper)).all()
+    assert (upper - lower).max() < 1e-9

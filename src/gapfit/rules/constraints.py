@@ -25,6 +25,7 @@ from gapfit.tables.schema import Schema
 _COMPUTED = 1e4  # How much more freely a derived column moves than those it is computed from.
 FLOAT32 = 2e-7  # The relative error of a value that has been one.
 _ROWS_AT_ONCE = 20_000  # So that the equations' slopes stay small.
+_FORMULA_ERROR = 1e-11  # Of its terms' size, since its numbers are kept to twelve digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,12 +254,15 @@ class Constraints:
             np.flatnonzero(determined[:, columns].any(axis=1)),
             self.resolution.steps[columns],
         )
-        units = np.nan_to_num(10.0 ** -self.resolution.decimals[columns], nan=1e-150)
-        for start in range(0, len(rows) * bool(steps.any()), _ROWS_AT_ONCE):
+        decimals = self.resolution.decimals[columns]
+        units = np.nan_to_num(10.0**-decimals, nan=1e-150)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
             cells = np.ix_(rows[start : start + _ROWS_AT_ONCE], columns)
             values = np.asarray(filled[cells], np.float64)
             slack, sizes = equations.slack(values, self.resolution.errors[columns], steps / 2)
-            widths = (slack[..., None] / np.where(sizes > 0, sizes, np.inf)).max(axis=1)
+            terms = np.sum(sizes * np.abs(values)[:, None], axis=2, keepdims=True)
+            slack = slack[..., None] + _FORMULA_ERROR * terms * np.isnan(decimals)
+            widths = (slack / np.where(sizes > 0, sizes, np.inf)).max(axis=1)
             widths = np.floor(widths / units) * units
             for side, way in zip(sides, (-1, 1), strict=True):
                 ends = np.where(widths > 0, self.allowed(columns, values + way * widths), values)
