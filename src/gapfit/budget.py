@@ -24,7 +24,7 @@ class Budget:
     """Held out to choose the shrinkage or the rank. A judgement: fewer give noisy scores."""
 
     # Predictors. Each of these is a judgement that trades accuracy against the time to fit.
-    tuning_rows: int = 1200
+    tuning_rows: int = 1500
     """A learner tunes itself on as few folds as hold out so many rows. A fit that only serves
     cross-validation, and has not been tuned, makes do with a twelfth of them."""
     hasty: bool = False
@@ -134,7 +134,7 @@ _EFFORTS: dict[str, dict[str, Any]] = {
     },
     "normal": {},
     "thorough": {
-        "tuning_rows": 1500,
+        "tuning_rows": 3000,
         "compared_rows": 30_000,
         "calibration_folds": 10,
         "outage_folds": 10,

@@ -44,6 +44,10 @@ class Learner(ABC):
         """A learner that is quick to fit to rows like these, with any slow tuning done once."""
         return self
 
+    def retuned(self, data: Examples) -> "Learner":
+        """A tuned learner, adjusted to rows that have lost some columns, if that is cheap."""
+        return self
+
     def fit(self, data: Examples) -> Model:
         """Fit to any rows, even those of a fold or a pattern that lacks some classes."""
         present, y = np.unique(data.y, return_inverse=True)

@@ -21,6 +21,7 @@ from gapfit.validation.folds import holdouts
 _TUNING_SPEEDUP = 2.0  # A judgement: tuning at twice the learning rate takes half the rounds.
 _PATIENCE = 15  # A judgement: enough rounds without a gain to outlast the noise of a small holdout.
 _ROUNDS_UNTUNED = 30  # A judgement: cautious, for tables too small to hold out any rows.
+_ROWS_TO_RETUNE = 3000  # A judgement: then one holdout is enough to find the rounds anew.
 _FEWEST_COLUMNS = 4  # A judgement: a tree that is shown fewer cannot find how they interact.
 
 # Greedy splits find sharp rules, and random ones smooth trends. Their average beats either. The
@@ -67,6 +68,12 @@ class Trees(Learner):
             return self._rounds_after(self._tune(rows, settings, self.budget.tuning_rows))
 
         return replace(self, rounds=tuple(in_threads(rounds_for, _STYLES)))
+
+    def retuned(self, data: Examples) -> "Trees":
+        if self.budget.hasty or len(data) < _ROWS_TO_RETUNE:
+            return self
+        one_holdout = replace(self, budget=replace(self.budget, tuning_rows=1))
+        return replace(self, rounds=one_holdout.tuned(data).rounds)
 
     def _fit(self, data: Examples) -> TreeModel:
         rows = ScaledExamples.of(data)

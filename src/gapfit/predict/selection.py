@@ -6,7 +6,7 @@ models and a way to retrain.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -48,6 +48,7 @@ from gapfit.predict.encoding import LabelledTable
 from gapfit.validation.folds import Split, last_folds
 
 _BLEND_STEPS = 10  # A judgement: so few and coarse steps leave little room to fit noise.
+_ROWS_FOR_FINE_BINS = 3000  # A judgement: with fewer, 63 bins lose under 1%.
 
 
 @dataclass(frozen=True)
@@ -200,14 +201,17 @@ def _retrained(
     x: Floats,
 ) -> list[Model]:
     """Each fold's fallback model, and the final one. The learners are blended anew."""
+    leaders = [replace(c, learner=c.learner.retuned(final.derived()[1].data)) for c in leaders]
     try:
         fitted = {fold: [c.fit(fold, fast=True) for c in leaders] for fold in dict.fromkeys(folds)}
         by_fold = [fitted[fold] for fold in folds]
         by_candidate = zip(*by_fold, strict=True)
         weights = blend(cv, [cv.predict(models, cv.rows, x) for models in by_candidate])
         members = [[models[i] for i in weights] for models in by_fold]
-        # A regression's intervals come from the folds' fast fits, so its last model is fast too.
-        members.append([leaders[i].fit(final, fast=not final.data.classes) for i in weights])
+        # A regression's intervals come from the folds' fast fits, so its last model is fast too,
+        # unless it has so many rows that coarse bins would cost it accuracy.
+        fast = not final.data.classes and len(final.data) < _ROWS_FOR_FINE_BINS
+        members.append([leaders[i].fit(final, fast) for i in weights])
     except ValueError:
         # A user's estimator may refuse a column that never varies. Draws then stand in.
         if cv.threaded:
