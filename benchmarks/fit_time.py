@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import warnings
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
@@ -52,17 +53,32 @@ def measure(X, y, classes, options):
     return seconds, intact, outage, np.mean(covered) if covered else np.nan
 
 
-def measure_all(**options):
+def warm_up():
     warnings.simplefilter("ignore", gapfit.GapfitWarning)  # Columns are absent on purpose.
     _, X, y, classes = next(tables())
-    default(classes).fit(X[:200], y[:200])  # To compile.
-    return {name: measure(*table, options) for name, *table in tables()}
+    default(classes).fit(X[:400], y[:400])  # To compile.
 
 
-def released():
+def serve():
+    """As the release, measure the next table for each line of input."""
+    for _, *table in tables():
+        input()
+        print(json.dumps(measure(*table, {})), flush=True)
+
+
+def in_turns(efforts):
+    """Each table by the release and then at each effort, so that all meet the same machine."""
+    results = defaultdict(dict)
     with TemporaryDirectory() as folder:
         variables = os.environ | {"PYTHONPATH": str(released_source(Path(folder)))}
-        return json.loads(subprocess.check_output([sys.executable, __file__, "-"], env=variables))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, __file__, "-"], env=variables, **pipes) as release:
+            for name, *table in tables():
+                print(file=release.stdin, flush=True)
+                results[None][name] = json.loads(release.stdout.readline())
+                for effort in efforts:
+                    results[effort][name] = measure(*table, {"effort": effort})
+    return results.pop(None), results
 
 
 def rows(before, after):
@@ -79,11 +95,11 @@ def rows(before, after):
 
 
 if __name__ == "__main__":
+    warm_up()
     if sys.argv[1:] == ["-"]:
-        print(json.dumps(measure_all()))
-        sys.exit()
-    before = released()
-    for effort in sys.argv[1:] or ("normal", "quick", "thorough"):
+        sys.exit(serve())
+    before, after = in_turns(sys.argv[1:] or ("normal", "quick", "thorough"))
+    for effort, results in after.items():
         header = effort, "seconds", "times as fast", "loss", "in outages", "90% cover (0.3.0)"
-        print_table(header, rows(before, measure_all(effort=effort)))
+        print_table(header, rows(before, results))
         print()

@@ -51,6 +51,8 @@ class Budget:
     """Copies of those rows that lose cells at random."""
     outage_column_models: int = 6
     """The most columns whose draws in an outage come from trees."""
+    rehearses_column_models: bool = False
+    """Whether the folds get such trees too. Without, a rehearsal is a little pessimistic."""
     column_fallbacks: int = 5
     """The most models that are retrained without one column."""
     pair_fallbacks: int = 2
@@ -140,6 +142,7 @@ _EFFORTS: dict[str, dict[str, Any]] = {
         "outage_folds": 10,
         "random_trials": 3000,
         "outage_column_models": 12,
+        "rehearses_column_models": True,
         "column_fallbacks": 8,
         "pair_fallbacks": 3,
     },

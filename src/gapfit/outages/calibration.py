@@ -230,6 +230,8 @@ class Calibrator:
 
         def with_column_models(training: TrainingSet) -> OutageHandler:
             handler = gaussian_handler(training, self.familiarity, importance)
+            if training is not self.final and not self.budget.rehearses_column_models:
+                return handler
             trees, rows = QuickTrees(seed=training.seed), self.budget.sampler_rows
             fitted = in_threads(
                 lambda j: ColumnSampler.fit(training, trees, j, familiar[j], rows), modelled

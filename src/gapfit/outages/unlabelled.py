@@ -85,6 +85,7 @@ def prepare(
     )
     budget = replace(
         budget,
+        rehearses_column_models=True,
         boosting_rounds=min(budget.boosting_rounds, _MOST_ROUNDS),
         random_trials=min(budget.random_trials, 2 * _MOST_HELD_OUT),
     )

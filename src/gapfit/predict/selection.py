@@ -208,9 +208,7 @@ def _retrained(
         by_candidate = zip(*by_fold, strict=True)
         weights = blend(cv, [cv.predict(models, cv.rows, x) for models in by_candidate])
         members = [[models[i] for i in weights] for models in by_fold]
-        # A regression's intervals come from the folds' fast fits, so its last model is fast too,
-        # unless it has so many rows that coarse bins would cost it accuracy.
-        fast = not final.data.classes and len(final.data) < _ROWS_FOR_FINE_BINS
+        fast = len(final.data) < _ROWS_FOR_FINE_BINS or leaders[0].learner.budget.hasty
         members.append([leaders[i].fit(final, fast) for i in weights])
     except ValueError:
         # A user's estimator may refuse a column that never varies. Draws then stand in.
