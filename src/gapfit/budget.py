@@ -52,7 +52,7 @@ class Budget:
     outage_column_models: int = 6
     """The most columns whose draws in an outage come from trees."""
     rehearses_column_models: bool = False
-    """Whether the folds get such trees too. Without, a rehearsal is a little pessimistic."""
+    """Whether the folds get all those too. Without, a rehearsal is a little pessimistic."""
     column_fallbacks: int = 5
     """The most models that are retrained without one column."""
     pair_fallbacks: int = 2

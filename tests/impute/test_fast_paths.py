@@ -12,7 +12,6 @@ from gapfit import PCA, GapfitWarning, GapImputer, Rules
 
 @pytest.mark.parametrize("model", [GapImputer("gaussian"), PCA(2, ordered=False)], ids=repr)
 def test_a_long_frame_is_filled_as_a_short_one_is(rng, model, monkeypatch):
-    monkeypatch.setattr("gapfit.numerics.sweep.MOST_ROWS", 0)  # It rounds otherwise.
     x = hide(rng, correlated(rng, 400, 11), 0.15)
     x[:, 5] = np.nan_to_num(x[:, 5])
     frame = pl.DataFrame(x, list("abcdefghijk")).fill_nan(None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from math import isnan
+from math import inf, isnan
 from operator import add
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from gapfit.jobs.order import ChunkOrder
 from gapfit.jobs.rule_files import check_rules_destination, read_rules, write_rules
 from gapfit.jobs.summaries import counts_of, last_chunk_sentences
 from gapfit.notices import Code, collected_notices, warn
+from gapfit.numerics import sweep
 from gapfit.rules.rules import Rules
 from gapfit.tables.frames import as_table
 from gapfit.tables.names import folded, position_of
@@ -75,7 +76,10 @@ def fill_file(
     unused = [new.group, new.target, *new.drop]
     needs = Needs(model, [*new.time, *unused, *new.use], unused, copied=new.drop)
     whole_for = "--draws" if draws else "--every" if every is not None else whole_for
-    with data.open(needs, output, whole_for, for_fills=True) as source:
+    with (
+        data.open(needs, output, whole_for, for_fills=True) as source,
+        sweep.if_small(inf if saved else sum(source.lengths)),
+    ):
         guarded = {} if saved or draws else guarded_labels(source, new, rules)
         time, is_sorted = (model.time_format_, True) if saved else time_in(source, new, guarded)
         group = _group_of(model) if saved else new.group

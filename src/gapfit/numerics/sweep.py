@@ -4,17 +4,36 @@ Sweeping a symmetric R on a row's gaps b leaves −R_bb⁻¹ in their block, and
 in that of the observed cells. Gaps come as a mask of shape (rows, columns).
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 
 from gapfit.numerics.arrays import Floats, Mask
 from gapfit.numerics.lane_cholesky import LEAST_PIVOT
 
-MOST_ROWS, MOST_COLUMNS = 200, 32
-"""So large a table is swept in milliseconds, where compiling would take two seconds."""
+# So large a table is swept in milliseconds, where compiling would take two seconds.
+_MOST_ROWS, _MOST_COLUMNS = 200, 32
+_is_chosen = ContextVar("is_chosen", default=False)
+
+
+@contextmanager
+def if_small(rows: float) -> Iterator[None]:
+    """Sweep throughout a job on so many rows, if they are few.
+
+    The last digits differ from the compiled loops'. So a whole job chooses, and not each call: a
+    model's answer for a row must not depend on how many come with it.
+    """
+    token = _is_chosen.set(rows <= _MOST_ROWS)
+    try:
+        yield
+    finally:
+        _is_chosen.reset(token)
 
 
 def suits(gaps: Mask) -> bool:
-    return len(gaps) <= MOST_ROWS and gaps.shape[1] <= MOST_COLUMNS
+    return _is_chosen.get() and gaps.shape[1] <= _MOST_COLUMNS and len(gaps) <= _MOST_ROWS
 
 
 def inverse_blocks(gaps: Mask, r: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapfit.numerics import gap_blocks, kernels, layout, sweep
+from gapfit.numerics import gap_blocks, kernels, layout
 from gapfit.numerics.bounds import Bounds, Domains
 from gapfit.numerics.gaussian.dense import DenseGaussian
 from gapfit.numerics.gaussian.mixture import Mixture
@@ -21,10 +21,9 @@ def warm_up() -> None:
     wide = DenseGaussian(Scaling.centring(np.zeros(p)), np.eye(p))
     for dtype in (np.float32, np.float64):
         wide.fill(np.full((1, p), np.nan, dtype))
-    long = np.tile(x, (sweep.MOST_ROWS, 1))
-    dense.fill_variances(np.isnan(long))
-    dense.fill_covariance(long, np.arange(2))
-    dense.leave_one_out(long)
+    dense.fill_variances(np.isnan(x))
+    dense.fill_covariance(x, np.arange(2))
+    dense.leave_one_out(x)
     gap_blocks.largest_tests(x, scaling, np.eye(2), np.zeros((3, 2)))
     Mixture.around(x[:2], np.eye(2)).improved(x, np.eye(2), 1).conditional(x, np.ones(2, bool))
     Domains.of(x).confine(x, dense.fill(x))

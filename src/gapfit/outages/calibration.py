@@ -228,13 +228,16 @@ class Calibrator:
         distinct = list(dict.fromkeys(self.folds))
         familiar, most_rows = self.familiarity.familiar, self.budget.fallback_rows
 
+        # Only a column's own model draws gaps, and a temperature must be fitted to such draws.
+        draws_gaps = familiar & (self.final.data.levels == 0) & (self.final.data.classes > 0)
+
         def with_column_models(training: TrainingSet) -> OutageHandler:
             handler = gaussian_handler(training, self.familiarity, importance)
-            if training is not self.final and not self.budget.rehearses_column_models:
-                return handler
+            is_rehearsed = training is self.final or self.budget.rehearses_column_models
+            columns = modelled if is_rehearsed else [j for j in modelled if draws_gaps[j]]
             trees, rows = QuickTrees(seed=training.seed), self.budget.sampler_rows
             fitted = in_threads(
-                lambda j: ColumnSampler.fit(training, trees, j, familiar[j], rows), modelled
+                lambda j: ColumnSampler.fit(training, trees, j, familiar[j], rows), columns
             )
             return replace(handler, completer=replace(handler.completer, samplers=tuple(fitted)))
 
