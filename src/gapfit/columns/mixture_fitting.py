@@ -238,14 +238,17 @@ class _MixtureFit:
         errors = np.concatenate([self.baseline[None, places], means]) - self.values[places]
         by_column = {}
         for column in np.intersect1d(self.sources, columns).tolist():
-            own = errors[:, :, self.sources == column]
-            if (cells := ~np.isnan(own[0, :, 0])).any() and own[0, cells].any():
-                by_column[column] = own[:, cells] / np.abs(own[0, cells]).max(), places[cells]
+            column_errors = errors[:, :, self.sources == column]
+            if (cells := ~np.isnan(column_errors[0, :, 0])).any() and column_errors[0, cells].any():
+                by_column[column] = (
+                    column_errors[:, cells] / np.abs(column_errors[0, cells]).max(),
+                    places[cells],
+                )
         moments = {j: np.einsum("acv,bcv->ab", e, e) for j, (e, _) in by_column.items()}
         moments = {j: m / np.mean(np.diag(m)) for j, m in moments.items()}
         pooled = sum(moments.values()) / max(len(moments), 1)
         weights = np.zeros((len(means), len(self.sources)))
-        for column, (own, cells) in by_column.items():
+        for column, (column_errors, cells) in by_column.items():
             if least_gain and len(cells) < _FEWEST_ROWS_TO_COMPARE:
                 continue
             stack = stacking_weights(moments[column] + _POOLED_CELLS / len(cells) * pooled)
@@ -254,7 +257,9 @@ class _MixtureFit:
             stack[stack < _LEAST_WEIGHT] = 0
             stack /= stack.sum()
             scales = np.nan_to_num(self.held_out.error_scales[cells, column], nan=1.0)
-            gain = gain_over(own[0], np.tensordot(stack, own, 1), scales, _SIGNIFICANT_T)
+            gain = gain_over(
+                column_errors[0], np.tensordot(stack, column_errors, 1), scales, _SIGNIFICANT_T
+            )
             if not least_gain or (gain >= least_gain and self._is_as_right(column, stack, trials)):
                 weights[:, self.sources == column] = stack[1:, None]
         return weights

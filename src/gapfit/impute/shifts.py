@@ -109,9 +109,11 @@ def _levels(shift: Shift, drawn: Floats, found: Candidates, uniforms: Floats) ->
     before = found.chances / found.chances.sum(axis=1, keepdims=True) + 1e-300
     after = before * np.exp(logs - logs.max())
     after /= after.sum(axis=1, keepdims=True)
-    own = np.arange(len(drawn)), np.abs(drawn[:, None] - found.values).argmin(axis=1)
+    drawn_cells = np.arange(len(drawn)), np.abs(drawn[:, None] - found.values).argmin(axis=1)
     other = draw_categories(np.maximum(after - before, 0) + 1e-300, uniforms[1][:, None])
-    return np.where(uniforms[0] * before[own] <= after[own], drawn, found.values[other])
+    return np.where(
+        uniforms[0] * before[drawn_cells] <= after[drawn_cells], drawn, found.values[other]
+    )
 
 
 def _shift(enforcement: Enforcement, j: int, rows: Indices, size: Any) -> Shift:

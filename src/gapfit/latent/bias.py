@@ -50,9 +50,9 @@ class Bias:
             history = [(bias[best], error[best])]
             for residual in residuals[is_known, target]:
                 most = _MOST_RESIDUAL * np.sqrt(error[best])
-                misses = np.clip(residual, bias[best] - most, bias[best] + most) - bias
-                error += _ERROR_WEIGHT * (misses**2 - error)
-                bias += self.gains * misses
+                forecast_errors = np.clip(residual, bias[best] - most, bias[best] + most) - bias
+                error += _ERROR_WEIGHT * (forecast_errors**2 - error)
+                bias += self.gains * forecast_errors
                 best = error.argmin()
                 history.append((bias[best], error[best]))
             results[:, :, target] = np.array(history)[np.cumsum(is_known) - is_known].T

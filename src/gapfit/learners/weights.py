@@ -47,6 +47,6 @@ def _settle_requests(step: Any, last: Any) -> None:
 def _requests(step: Any) -> dict[str, Any]:
     """What a step's `fit` asks for itself. A router may ask too, though a search does not."""
     routing = get_routing_for_object(step)
-    if isinstance(routing, MetadataRouter) and (own := dict(routing).get("$self_request")):
-        routing = own.router
+    if isinstance(routing, MetadataRouter) and (self_request := dict(routing).get("$self_request")):
+        routing = self_request.router
     return dict(routing.fit.requests) if isinstance(routing, MetadataRequest) else {}

@@ -48,7 +48,7 @@ from gapfit.predict.encoding import LabelledTable
 from gapfit.validation.folds import Split, last_folds
 
 _BLEND_STEPS = 10  # A judgement: so few and coarse steps leave little room to fit noise.
-_ROWS_FOR_FINE_BINS = 3000  # A judgement: with fewer, 63 bins lose under 1%.
+_ROWS_FOR_FINE_BINS = 3000  # A judgement: with fewer, a fast fit loses little.
 
 
 @dataclass(frozen=True)

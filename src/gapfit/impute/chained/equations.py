@@ -179,7 +179,7 @@ class Equations:
     def _tied_to_outcome(self) -> set[int]:
         """Its columns, and those in a rule's formula with them, which leaves it no likelihood."""
         outcomes = {*self.analysis.outcomes} if self.analysis else set()
-        formulas = ({own, *others} for own, (others, _) in self.table.passive.items())
+        formulas = ({derived, *others} for derived, (others, _) in self.table.passive.items())
         return outcomes.union(*(columns for columns in formulas if columns & outcomes))
 
     @cached_property

@@ -143,8 +143,8 @@ class Features:
     def smooth(self) -> Mask:
         """Those that may be bent and multiplied: each column's least skewed, or its marks."""
         mask = self.kinds == Kind.VALUE
-        for (own, _), coding in zip(self._places, self.codings, strict=True):
-            mask[own[: max(len(coding.powers) - 1, 0)]] = False
+        for (column_places, _), coding in zip(self._places, self.codings, strict=True):
+            mask[column_places[: max(len(coding.powers) - 1, 0)]] = False
         return np.asarray(mask)
 
     @cached_property
@@ -152,8 +152,8 @@ class Features:
         return self.of_columns([j for j, c in enumerate(self.codings) if c.powers], Kind.VALUE)
 
     def _code(self, matrix: Floats, x: Floats, column: int) -> None:
-        (own, peers), clusters = self._places[column], self.table.clusters
-        matrix[own] = coded = self.codings[column](x[:, column])
+        (column_places, peers), clusters = self._places[column], self.table.clusters
+        matrix[column_places] = coded = self.codings[column](x[:, column])
         if clusters is not None and len(peers):
             others = clusters.sums(coded)[:, clusters.codes] - coded
             matrix[peers] = others / clusters.sizes[clusters.codes]
